@@ -1,0 +1,135 @@
+"""The arguments of the factor model, and what can be checked without the data."""
+
+from collections import Counter
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from casemix.data.errors import listing
+from casemix.data.spec import Names, Spec, TableSpec, Values
+
+Serial = Literal["independent", "markov", "nonstationary", "unstructured"]
+
+
+class Outcomes(Spec):
+    """Patient outcomes of one kind that are modelled together."""
+
+    binary: Names = []
+    continuous: Names = []
+    count: Names = []
+    exposure: str | None = None
+    given: str | dict[str, Literal[0, 1]] | None = None
+    behind_gate: Literal["refuse", "ignore"] = "refuse"
+
+    @property
+    def names(self) -> list[str]:
+        return self.binary + self.continuous + self.count
+
+    @property
+    def gates(self) -> dict[str, Literal[0, 1]]:
+        """The value that each gate must have for these outcomes to be seen."""
+        return {self.given: 1} if isinstance(self.given, str) else self.given or {}
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, [self.binary, self.continuous, self.count])) != 1:
+            raise ValueError(
+                "List columns under exactly one of 'binary', 'continuous' and 'count'. "
+                "Start a new [[outcomes]] for each kind."
+            )
+        if self.exposure and not self.count:
+            raise ValueError("Only 'count' outcomes have an 'exposure'.")
+        if own := set(self.gates) & set(self.names):
+            raise ValueError(f"{listing(own)} cannot be its own gate. Give it its own group.")
+        return self
+
+
+class Estimates(Spec):
+    """The columns of a published table with a row for each unit, period and measure."""
+
+    measure: str
+    value: str | None = None
+    se: str | None = None
+    lower: str | None = None
+    upper: str | None = None
+    level: float = Field(default=0.95, gt=0, lt=1)
+    events: str | None = None
+    total: str | None = None
+    expected: str | None = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The numeric columns, by their role."""
+        return self.model_dump(exclude={"measure", "level"}, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        forms = ["value se", "value lower upper", "events total", "events expected"]
+        if set(self.columns) not in [set(form.split()) for form in forms]:
+            raise ValueError(
+                "Give 'value' with 'se', 'value' with 'lower' and 'upper', 'events' with "
+                f"'total', or 'events' with 'expected'. Found {listing(self.columns) or 'none'}."
+            )
+        return self
+
+
+class Factor(Spec):
+    """One latent quality. A sign of 1 says that more of a measure is better care."""
+
+    signs: dict[str, Literal[-1, 1]] = {}
+    serial: Serial = "markov"
+
+    @model_validator(mode="after")
+    def _has_signs(self) -> Self:
+        if not self.signs:
+            raise ValueError(
+                "Nothing identifies this factor. List its measures under 'signs', with 1 where "
+                "larger is better and -1 where smaller is better."
+            )
+        return self
+
+
+class FactorSpec(TableSpec):
+    """Everything that defines a factor model; see docs/factor-model.md."""
+
+    unit: str
+    period: str | None = None
+    periods: Values = []
+    casemix: str | None = None
+    outcomes: list[Outcomes] = []
+    estimates: Estimates | None = None
+    factors: dict[str, Factor] = Field(min_length=1)
+    lasting_effects: bool = True
+    priors: Literal["default", "paper"] = "default"
+
+    def sign_matrix(self, measures: list[str]) -> np.ndarray:
+        """Signs by measure and factor; 0 where a measure is not listed."""
+        return np.array([[f.signs.get(m, 0) for f in self.factors.values()] for m in measures])
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.outcomes) == bool(self.estimates):
+            raise ValueError(
+                "Give either [[outcomes]], for a row a patient, or [estimates], for a "
+                "published table."
+            )
+        if self.estimates and self.casemix:
+            raise ValueError("'casemix' needs patient rows: published estimates come adjusted.")
+        if self.periods and not self.period:
+            raise ValueError("'periods' orders the values of 'period', which is not given.")
+        roles = Counter([self.unit, self.period, *(n for o in self.outcomes for n in o.names)])
+        if repeated := [name for name, uses in roles.items() if uses > 1]:
+            raise ValueError(f"{listing(repeated)} is used twice as unit, period or outcome.")
+        return self
+
+    @model_validator(mode="after")
+    def _factors_differ(self) -> Self:
+        signs = self.sign_matrix(sorted({m for f in self.factors.values() for m in f.signs}))
+        for count, name in enumerate(self.factors, start=1):
+            if np.linalg.matrix_rank(signs[:, :count]) < count:
+                raise ValueError(
+                    f"Nothing identifies the factor {name!r}: its signs repeat those of the "
+                    "factors before it. Give it measures of its own, or remove it."
+                )
+        return self

@@ -1,0 +1,206 @@
+"""Formulas to design matrices.
+
+formulaic runs the Python inside a formula, and studies travel between people. So each
+expression is checked against a list of what may appear, before formulaic evaluates any.
+"""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor
+from formulaic.utils.code import sanitize_variable_names
+
+from casemix.data.errors import InputError, listing, row_numbers, suggestion
+from casemix.data.panel import Design
+from casemix.data.reading import fold
+from casemix.data.table import Table
+
+MAX_TERMS = 200
+MAX_LENGTH = 10_000
+MAX_DEGREE = 12  # of a power, a polynomial or a spline
+
+
+def _fillna(column: pd.Series, value: float | str) -> pd.Series:
+    if isinstance(value, str):
+        column = column.astype("category").cat.rename_categories(str)
+        column = column.cat.add_categories([] if value in column.cat.categories else [value])
+        return column.fillna(value).cat.remove_unused_categories()
+    return column.fillna(value)
+
+
+ELEMENTWISE = {name: getattr(np, name) for name in "log log2 log10 log1p exp sqrt abs".split()}
+OUR_TRANSFORMS = ELEMENTWISE | {"clip": np.clip, "isna": pd.isna, "fillna": _fillna}
+BASES = {"poly", "bs", "cr"}
+TRANSFORMS = {*OUR_TRANSFORMS, *BASES, "I", "C", "Treatment", "center", "scale"}
+ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.BitAnd, ast.BitOr)
+
+
+class SafeFormula:
+    """The right-hand side of a formula, known to run nothing but the listed transforms."""
+
+    def __init__(self, text: str, *, key: str, dot: Iterable[str] = ()) -> None:
+        self.key = key
+        self.columns: list[str] = []
+        self.complete: list[str] = []  # columns used outside fillna() and isna()
+        self.categorical: set[str] = set()
+        self._factor_columns: dict[str, set[str]] = {}
+
+        powers = re.findall(r"(?:\*\*|\^)[\s(]*([0-9]+)", re.sub(r"\w\([^()]*\)", "", text))
+        if len(text) > MAX_LENGTH or math.prod(map(int, powers)) > 4:
+            raise self._error("it is too long, or asks for interactions of too high an order")
+        try:
+            parsed = Formula(
+                "~ " + text.strip().removeprefix("~"),
+                _context={"__formulaic_variables_available__": list(dot)},
+            )
+        except (FormulaicError, SyntaxError, ValueError, RecursionError) as error:
+            raise self._error(str(error).splitlines()[0].rstrip(".")) from None
+        if not isinstance(parsed, SimpleFormula):
+            raise self._error("give only the covariates, as in 'age + sex'")
+        # The models have their own intercepts; this one only makes categories drop a level.
+        terms = [term for term in parsed if term.degree]
+        self.formula = Formula([*Formula("1"), *terms])
+        for factor in {factor.expr: factor for term in terms for factor in term.factors}.values():
+            self._check_factor(factor)
+
+    def _error(self, fault: str) -> InputError:
+        return InputError(f"Cannot use the formula in `{self.key}`: {fault}.")
+
+    def _check_factor(self, factor: Factor) -> None:
+        self._used = self._factor_columns[factor.expr] = set()
+        if factor.eval_method is Factor.EvalMethod.LOOKUP:
+            self._use(factor.expr, within="")
+        elif factor.eval_method is Factor.EvalMethod.PYTHON:
+            self._aliases: dict[str, str] = {}
+            code = sanitize_variable_names(factor.expr, {}, self._aliases)
+            self._check(ast.parse(code, mode="eval").body, within="")
+
+    def _use(self, column: str, within: str) -> None:
+        self._used.add(column)
+        self.columns += [column] * (column not in self.columns)
+        if within not in ("fillna", "isna") and column not in self.complete:
+            self.complete.append(column)
+        if within == "C":
+            self.categorical.add(column)
+
+    def _check(self, node: ast.expr, within: str) -> None:
+        """Walk an expression. `within` names the transform that `node` is an argument of."""
+        children: list[ast.expr] = []
+        inside = ""
+        match node:
+            case ast.Name(name):
+                self._use(self._aliases.get(name, name), within)
+            case ast.Constant(str()) | ast.List() if not within:
+                raise self._error(f"{ast.unparse(node)} can only be compared or passed on")
+            case ast.Constant(int(value)) if within in BASES and value > MAX_DEGREE:
+                raise self._error(f"a degree is at most {MAX_DEGREE}")
+            case ast.Constant(str() | int() | float()):
+                pass
+            case ast.List(items) if all(isinstance(item, ast.Constant) for item in items):
+                pass
+            case ast.UnaryOp(_, operand):
+                children = [operand]
+            case ast.Compare(left, [_], [right]):
+                children, inside = [left, right], "comparison"
+            case ast.BinOp(left, ast.Pow(), right) if not _modest_power(left, right):
+                raise self._error(f"a power raises a column to a number up to {MAX_DEGREE}")
+            case ast.BinOp(left, operator, right) if isinstance(operator, ARITHMETIC):
+                children = [left, right]
+            case ast.Call(function, arguments, keywords) if all(word.arg for word in keywords):
+                inside = ast.unparse(function)
+                if inside not in TRANSFORMS and inside not in {f"np.{f}" for f in ELEMENTWISE}:
+                    hint = suggestion(inside, sorted(TRANSFORMS)).rstrip(".")
+                    raise self._error(f"{inside[:60]!r} is not an allowed transform. {hint}")
+                children = [*arguments, *(word.value for word in keywords)]
+            case _:
+                raise self._error(f"{ast.unparse(node)[:60]!r} is not allowed; see docs/tables.md")
+        for child in children:
+            self._check(child, inside)
+
+    def require_complete(self, table: Table) -> None:
+        for name in self.complete:
+            cure = f'To keep such rows, write fillna({name}, "unknown") for a category, or '
+            table.require(name, cure=cure + f"fillna({name}, 0) + isna({name}) for a number. ")
+
+    def design(self, table: Table, rows: np.ndarray | slice, groups: np.ndarray) -> Design:
+        """The terms for these rows, centred within each of `groups`."""
+        if not self.columns:
+            return Design([], np.zeros((len(groups), 0)), np.ones(0))
+        covariates = {c: table.covariate(c, categorical=c in self.categorical) for c in self.columns}
+        self._check_levels(covariates)
+        frame = pd.DataFrame({name: values[rows] for name, values in covariates.items()})
+        try:
+            with warnings.catch_warnings(action="ignore"):  # non-finite terms are refused below
+                matrix = self.formula.get_model_matrix(
+                    frame, context=OUR_TRANSFORMS, na_action="ignore", output="numpy"
+                )
+        except (FormulaicError, ValueError, TypeError) as error:
+            raise self._error(str(error).rstrip(".")) from None
+        terms = list(matrix.model_spec.column_names)[1:]
+        self._check_size(len(terms))
+        x = np.asfortranarray(np.asarray(matrix)[:, 1:], dtype=float)
+
+        scale, size = np.ones(len(terms)), np.bincount(groups)
+        for j, (term, values) in enumerate(zip(terms, x.T, strict=True)):
+            if (bad := ~np.isfinite(values)).any():
+                where = row_numbers(table.frame.index[rows][bad])
+                raise self._error(f"{term} is not a finite number in {where}. Shift or clip it")
+            low, high = values.min(), values.max()
+            two_values = ((values == low) | (values == high)).all()
+            values -= (np.bincount(groups, values) / size.clip(1))[groups]
+            if values.std() <= 1e-10 * max(abs(low), abs(high)):
+                within = " within a period" * (len(size) > 1)
+                raise self._error(f"{term} never varies{within}, so remove it")
+            scale[j] = high - low if two_values else 2 * values.std()
+        self._check_rank(terms, x)
+        return Design(terms, x, scale)
+
+    def _check_levels(self, covariates: dict[str, Any]) -> None:
+        levels = {c: len(v.categories) for c, v in covariates.items() if hasattr(v, "categories")}
+        for name, count in levels.items():
+            if count < 2 and name in self.complete:
+                raise self._error(f"{name} never varies, so remove it")
+        for term in self.formula:
+            used = set().union(*(self._factor_columns.get(f.expr, ()) for f in term.factors))
+            self._check_size(math.prod(levels.get(name, 1) for name in used), f" in {term}")
+
+    def _check_size(self, terms: int, where: str = "") -> None:
+        if terms > MAX_TERMS:
+            raise self._error(
+                f"it makes {terms:,} terms{where}, and the limit is {MAX_TERMS}. Merge rare "
+                "categories, and leave out identifiers"
+            )
+
+    def _check_rank(self, terms: list[str], x: np.ndarray) -> None:
+        gram = x.T @ x
+        sd = np.sqrt(np.diag(gram))
+        values, vectors = np.linalg.eigh(gram / np.outer(sd, sd))
+        if values[0] < 1e-10:
+            tied = [t for t, weight in zip(terms, vectors[:, 0], strict=True) if abs(weight) > 1e-4]
+            raise self._error(
+                f"the terms {listing(tied, 10)} are collinear: one follows from the others. "
+                "Remove one of them"
+            )
+
+
+def _modest_power(base: ast.expr, exponent: ast.expr) -> bool:
+    """Python would work on 9**9**9 for hours."""
+    number = exponent.operand if isinstance(exponent, ast.UnaryOp) else exponent
+    small = isinstance(number, ast.Constant) and isinstance(number.value, int | float)
+    has_column = any(isinstance(node, ast.Name) for node in ast.walk(base))
+    return has_column and small and abs(ast.literal_eval(number)) <= MAX_DEGREE
+
+
+def other_columns(table: Table, used: Iterable[str | None]) -> list[str]:
+    """What `.` stands for: the columns with no other role that `exclude` does not name."""
+    spec = table.spec
+    taken = {fold(name) for name in [*used, *spec.exclude, spec.group, spec.peer_group] if name}
+    return [name for name in table.frame.columns if fold(name) and fold(name) not in taken]

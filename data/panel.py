@@ -1,0 +1,150 @@
+"""Checked data for the factor model: arrays by measure, period and unit.
+
+Sizes: K measures, T periods, I units, P casemix terms. A *cell* is one unit in one period.
+A *block* is k measures whose errors are dependent within a patient.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+ROWS_PER_CHUNK = 128
+
+
+@dataclass(frozen=True)
+class DiscreteRows:
+    """Weighted rows of discrete outcomes, padded into C chunks of n rows.
+
+    All rows of a chunk share a *stratum* (a block in a period), and so their coefficients.
+    """
+
+    family: Literal["probit", "negative_binomial", "poisson", "binomial"]
+    measures: np.ndarray  # (k, blocks)
+    stratum: np.ndarray  # (C,) index into (blocks, T)
+    cell: np.ndarray  # (C, n) index into (blocks, T, I)
+    weight: np.ndarray  # (C, n) 0 on padding
+    y: np.ndarray  # (k, C, n) probit: 1, -1, or 0 where unknown
+    size: np.ndarray  # (C, n) the exposure, expected count or total
+    x: np.ndarray  # (P, C, n)
+    correlation: float = 0.0  # probit: a generous bound, which sets the quadrature
+
+    @classmethod
+    def chunked(
+        cls,
+        family: Literal["probit", "negative_binomial", "poisson", "binomial"],
+        measures: np.ndarray,
+        *,
+        cell: np.ndarray,
+        n_units: int,
+        weight: np.ndarray,
+        y: np.ndarray,
+        size: np.ndarray,
+        x: np.ndarray,
+        correlation: float = 0.0,
+    ) -> "DiscreteRows":
+        """Arrange arrays whose last axis is the row."""
+        order = np.argsort(cell, kind="stable")
+        strata, starts, counts = np.unique(
+            cell[order] // n_units, return_index=True, return_counts=True
+        )
+        chunks = -(-counts // ROWS_PER_CHUNK)
+        owner = np.repeat(np.arange(len(strata)), chunks)
+        first = (np.arange(len(owner)) - (chunks.cumsum() - chunks)[owner]) * ROWS_PER_CHUNK
+        place = first[:, None] + np.arange(ROWS_PER_CHUNK)
+        real = place < counts[owner, None]
+        row = order[starts[owner, None] + np.where(real, place, 0)]
+        return cls(
+            family,
+            measures,
+            stratum=strata[owner],
+            cell=cell[row],
+            weight=np.where(real, weight[row], 0.0),
+            y=y[:, row],
+            size=size[row],
+            x=x[:, row],
+            correlation=correlation,
+        )
+
+
+@dataclass(frozen=True)
+class NormalBlock:
+    """Sufficient statistics of k continuous outcomes, for each of M patterns of missingness."""
+
+    measures: np.ndarray  # (k, 1)
+    seen: np.ndarray  # (M, k) which outcomes a pattern has
+    n: np.ndarray  # (M, T, I)
+    mean: np.ndarray  # (M, T, I, k + P) of the centred outcomes, then the covariates
+    scatter: np.ndarray  # (M, T, k + P, k + P) cross-products about those means
+
+
+@dataclass(frozen=True)
+class NormalEstimates:
+    """Published values with known standard errors."""
+
+    measures: np.ndarray  # (1, K)
+    value: np.ndarray  # (K, T, I)
+    precision: np.ndarray  # (K, T, I) 0 where nothing was published
+
+
+type Part = DiscreteRows | NormalBlock | NormalEstimates
+
+
+@dataclass(frozen=True)
+class Design:
+    """Centred covariates, and the change in each that counts as large."""
+
+    terms: list[str]
+    x: np.ndarray  # (rows, terms)
+    scale: np.ndarray  # (terms,)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A measure's name and rough size on its link scale. The priors follow these."""
+
+    name: str
+    link: Literal["probit", "logit", "log", "identity"]
+    centre: float  # the overall level
+    scale: float  # what counts as 1: a patient's standard deviation, or 1 on a link scale
+    spread: float  # of the cells' crude results, noise included
+    level_sd: float  # how far a period's level may be from the centre
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What patient rows and published tables are both reduced to."""
+
+    measures: list[Measure]
+    parts: list[Part]
+    seen: np.ndarray  # (K, T, I) whether a cell has data on a measure
+    terms: list[str] = field(default_factory=list)
+    term_scale: np.ndarray = field(default_factory=lambda: np.ones(0))
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Observations with their labels, and the account of every row."""
+
+    observations: Observations
+    units: pd.Index
+    periods: pd.Index
+    time: np.ndarray  # (T,) in steps of the shortest gap
+    unit_design: Design
+    unit_traits: pd.DataFrame  # a row a unit: `name` and `peer_group`, where given
+    account: dict
+
+    @property
+    def measure_names(self) -> list[str]:
+        return [measure.name for measure in self.observations.measures]
+
+
+def crude_spread(deviation: np.ndarray, variance: np.ndarray) -> float:
+    """Root mean square of cells' deviations from their period, less weight to noisy cells.
+
+    The noise stays in, so a measure on which units do not differ cannot shrink its prior to 0.
+    """
+    weight = 1 / (variance + np.median(variance))
+    observed, noise = (np.average(v, weights=weight) for v in (deviation**2, variance))
+    return float(np.sqrt(max(observed, noise)))

@@ -1,0 +1,151 @@
+"""From a user's table to a `Panel`. Every refusal comes from here, before anything compiles."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from casemix.data.cells import as_text
+from casemix.data.errors import InputError, listing, suggestion
+from casemix.data.estimates import published_observations, set_aside_uninformative
+from casemix.data.factor_spec import FactorSpec
+from casemix.data.formula import SafeFormula, other_columns
+from casemix.data.panel import Observations, Panel
+from casemix.data.patients import Patients, read_outcomes
+from casemix.data.periods import read_periods
+from casemix.data.reading import fold
+from casemix.data.table import Table
+
+MIN_UNITS = 3
+MAX_EFFECTS = 5_000_000  # units x periods x measures
+MAX_COEFFICIENTS = 8_000  # periods x measures x (terms + 2)
+
+
+def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
+    table = Table(data, spec, key=spec.unit)
+    keys = [spec.unit, *filter(None, [spec.period])]
+    roles = [spec.unit, *(n for group in spec.outcomes for n in [*group.names, *group.gates])]
+    dot = other_columns(table, [*keys, *roles, *(group.exposure for group in spec.outcomes)])
+    casemix = SafeFormula(spec.casemix or "1", key="casemix", dot=dot)
+    traits = SafeFormula(spec.unit_covariates or "1", key="unit_covariates")
+    if misused := [name for name in casemix.columns if fold(name) in map(fold, roles)]:
+        raise InputError(f"`casemix` uses {listing(misused)}, a unit or an outcome. Remove it.")
+
+    for name in [*keys, *filter(None, [spec.peer_group])]:
+        table.require(name)
+    casemix.require_complete(table)
+    traits.require_complete(table)
+    if spec.estimates:
+        set_aside_uninformative(table, spec.estimates, keys)
+    else:
+        outcomes = read_outcomes(table, spec.outcomes)
+
+    units = table.labels(spec.unit)
+    period, periods, time = read_periods(table, spec.period, spec.periods)
+    shape = len(periods), len(units.categories)
+    cell = period * shape[1] + units.codes
+    first_row = _first_rows(table, units, [*traits.columns, *filter(None, [spec.peer_group])])
+    if spec.estimates:
+        _check_size(spec, len(table.labels(spec.estimates.measure).categories), 0, shape)
+        observations = published_observations(table, spec.estimates, cell, shape)
+    else:
+        design = casemix.design(table, slice(None), period)
+        _check_size(spec, len(outcomes), len(design.terms), shape)
+        exposures = {
+            name: table.amounts(group.exposure) if group.exposure else np.ones(len(table))
+            for group in spec.outcomes
+            for name in group.count
+        }
+        observations = Patients(outcomes, exposures, design, cell, shape).observations(spec.outcomes)
+
+    observations = _spelt_as_in_signs(spec, observations)
+    _check_identified(spec, observations, table.notes)
+    if spec.group:
+        table.notes.append("`group` keeps rows together in folds, and this model has none.")
+    labels = units.categories
+    if is_numeric_dtype(table.column(spec.unit)):
+        labels = pd.Index(pd.to_numeric(labels))
+    unit_design = traits.design(table, first_row, np.zeros(shape[1], dtype=int))
+    unit_traits = _unit_traits(table, units.categories, first_row).set_axis(labels)
+    return Panel(observations, labels, periods, time, unit_design, unit_traits, table.account())
+
+
+def _first_rows(table: Table, units: pd.Categorical, constant: list[str]) -> np.ndarray:
+    """A row of each unit, which speaks for it in the `constant` columns."""
+    first = np.flatnonzero(~pd.Series(units.codes).duplicated())
+    first = first[np.argsort(units.codes[first])]
+    for name in constant:
+        codes, _ = pd.factorize(table.column(name))
+        cure = "A unit's traits are the same in all its rows; `unit_data` can hold them."
+        table.refuse(codes != codes[first][units.codes], name, "a change within a unit", cure)
+    return first
+
+
+def _unit_traits(table: Table, units: pd.Index, first_row: np.ndarray) -> pd.DataFrame:
+    columns = {}
+    if table.traits:
+        listed = as_text(table.traits.column(table.key))
+        if len(absent := units.difference(listed)):
+            table.notes.append(f"`unit_data` has no row for the units {listing(absent)}.")
+        if "name" in table.traits:
+            names = as_text(table.traits.column("name")).set_axis(listed)
+            columns["name"] = names.reindex(units).fillna("").to_numpy()
+    if table.spec.peer_group:
+        columns["peer_group"] = np.asarray(table.labels(table.spec.peer_group)[first_row])
+    return pd.DataFrame(columns, index=units)
+
+
+def _check_size(spec: FactorSpec, measures: int, terms: int, shape: tuple[int, int]) -> None:
+    periods, units = shape
+    if units < MIN_UNITS:
+        raise InputError(f"Column {spec.unit!r} has {units} units. Comparing needs {MIN_UNITS}.")
+    if units * periods * measures > MAX_EFFECTS:
+        raise InputError(
+            f"{units:,} units x {periods} periods x {measures:,} measures is over the limit of "
+            f"{MAX_EFFECTS:,}. Check that {spec.unit!r} names providers, or `keep` a part."
+        )
+    if periods * measures * (terms + 2) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"{periods} periods, {measures:,} measures and {terms} casemix terms need more than "
+            f"the limit of {MAX_COEFFICIENTS:,} coefficients. Use fewer of any of them."
+        )
+
+
+def _spelt_as_in_signs(spec: FactorSpec, observations: Observations) -> Observations:
+    """Match the names under `signs` to the measures, in any letter case."""
+    names = [measure.name for measure in observations.measures]
+    signed = {name: factor for factor, listed in spec.factors.items() for name in listed.signs}
+    folded = [fold(name) for name in names]
+    for name, factor in signed.items():
+        if name in names:
+            continue
+        if fold(name) not in folded or names[folded.index(fold(name))] in signed:
+            raise InputError(
+                f"factors.{factor}.signs lists {name!r}, which is not a measure with data. "
+                + suggestion(name, names)
+            )
+        names[folded.index(fold(name))] = name
+    measures = [replace(m, name=name) for m, name in zip(observations.measures, names, strict=True)]
+    return replace(observations, measures=measures)
+
+
+def _check_identified(spec: FactorSpec, observations: Observations, notes: list[str]) -> None:
+    names = [measure.name for measure in observations.measures]
+    n_periods = observations.seen.shape[1]
+    signs = spec.sign_matrix(names)
+    for (name, factor), listed in zip(spec.factors.items(), signs.T != 0, strict=True):
+        if factor.serial == "nonstationary" and n_periods < 3:
+            raise InputError(f'factors.{name}: "nonstationary" needs 3 periods. Use "markov".')
+        over_time = n_periods > 2 and factor.serial in ("markov", "nonstationary")
+        # Units that have two of the factor's measures show what those measures share.
+        shared = (observations.seen[listed].any(1).sum(0) > 1).sum() >= MIN_UNITS
+        if not (shared or over_time or len(names) == 1):
+            raise InputError(
+                f"Nothing identifies the factor {name!r}: it cannot be told from the noise in a "
+                "single measure. List two or more measures that the same units report under its "
+                "`signs`, or fit that measure in a study of its own."
+            )
+    if unlisted := [name for name, row in zip(names, signs, strict=True) if not row.any()]:
+        notes.append(f"No factor lists {listing(unlisted)}, so their loadings are shrunk towards 0.")

@@ -1,0 +1,168 @@
+"""Files and frames in, one pandas frame out. Text stays text, so identifiers keep their zeros."""
+
+import csv
+import gzip
+import hashlib
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from casemix.data.errors import InputError, listing, row_numbers, suggestion
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 50  # rows of titles and notes that may stand above the header
+TEXT = {".csv", ".tsv", ".txt", ".tab", ".psv", ".dat", ".gz"}
+EXCEL = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
+PARQUET = {".parquet", ".pq"}
+STATISTICAL = {".dta", ".sas7bdat", ".xpt"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table as it was read. The index numbers the rows as the user sees them."""
+
+    name: str
+    frame: pd.DataFrame
+    sha256: str
+    separator: str | None = None
+
+
+def fold(name: object) -> str:
+    """Names match whatever their letter case and surrounding spaces."""
+    return str(name).strip().casefold()
+
+
+def read_source(source: Any, *, key: str, sheet: str | None = None) -> Source:
+    """Read a pandas or Polars frame, or a file whose header is the row that names `key`."""
+    if not isinstance(source, str | Path):
+        frame = _from_frame(source)
+        digest = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy())
+        return Source("the data frame", frame, digest.hexdigest())
+
+    path = Path(source).expanduser()
+    kind = path.suffix.lower()
+    if not path.is_file():
+        raise InputError(f"There is no file {str(path)!r}. Check its name and folder.")
+    if kind not in (known := TEXT | EXCEL | PARQUET | STATISTICAL):
+        raise InputError(f"Cannot read {path.name!r}. Save it as {listing(sorted(known), 30)}.")
+    separator = None
+    try:
+        if kind in TEXT:
+            frame, separator = _read_text(path, key)
+        elif kind in EXCEL:
+            frame = _read_excel(path, key, sheet)
+        else:
+            frame = pd.read_parquet(path) if kind in PARQUET else _read_statistical(path)
+            frame = _from_frame(frame)
+            frame.index = pd.RangeIndex(1, len(frame) + 1)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each format's library has its own errors
+        raise InputError(f"Cannot read {path.name!r} as a {kind} file: {error}") from None
+    with path.open("rb") as file:
+        return Source(path.name, frame, hashlib.file_digest(file, "sha256").hexdigest(), separator)
+
+
+def _from_frame(source: Any) -> pd.DataFrame:
+    if type(source).__module__.startswith("polars"):
+        source = source.lazy().collect().to_pandas()
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(f"Give a pandas or Polars frame, or a path, not a {type(source).__name__}.")
+    if levels := [name for name in source.index.names if name and name not in source.columns]:
+        source = source.reset_index(levels)
+    numbered = pd.api.types.is_integer_dtype(source.index) and source.index.is_unique
+    return (source if numbered else source.reset_index(drop=True)).rename(columns=str)
+
+
+def _names_key(cells: Iterable[object], key: str) -> bool:
+    names = [fold(cell) for cell in cells if fold(cell)]
+    return len(names) > 1 and fold(key) in names
+
+
+def _no_header(path: Path, key: str, rows: Iterable[list[str]]) -> InputError:
+    names = [cell for cell in max(rows, key=lambda row: sum(map(bool, row)), default=[]) if cell]
+    hint = suggestion(key, names) if names else "The file is empty."
+    return InputError(f"{path.name} has no column {key!r}. {hint}")
+
+
+def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
+    raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    decoded = charset_normalizer.from_bytes(
+        raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False
+    ).best()
+    if decoded is None:
+        raise InputError(f"Cannot read {path.name!r} as text. Save it as UTF-8.")
+    text = str(decoded)
+
+    top = islice(io.StringIO(text[:2_000_000], newline=None), HEADER_WITHIN)
+    splits = [
+        (line_number, separator, next(csv.reader([line], delimiter=separator), []))
+        for line_number, line in enumerate(top, start=1)
+        for separator in SEPARATORS
+    ]
+    header = next((split for split in splits if _names_key(split[2], key)), None)
+    if header is None:
+        raise _no_header(path, key, [cells for _, _, cells in splits])
+    header_line, separator, names = header
+
+    def note_ragged(row: Any) -> str:
+        if row.text.strip(SEPARATORS + " "):
+            ragged.append(row.number)
+        return "skip"
+
+    ragged: list[int] = []
+    positions = [str(position) for position in range(len(names))]
+    frame = pyarrow.csv.read_csv(
+        pa.py_buffer(text.encode() + b"\n" * (not text.endswith(("\n", "\r")))),
+        pyarrow.csv.ReadOptions(column_names=positions, skip_rows=header_line, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note_ragged
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+    ).to_pandas()
+    if ragged:
+        raise InputError(
+            f"{path.name}: {row_numbers(ragged)} must have the header's {len(names)} cells. "
+            f"Remove notes and totals, and put quotes around cells that contain {separator!r}."
+        )
+    frame.columns, frame.index = names, frame.index + header_line + 1
+    return frame, separator
+
+
+def _read_excel(path: Path, key: str, sheet: str | None) -> pd.DataFrame:
+    with pd.ExcelFile(path, engine="calamine") as book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise InputError(f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}")
+        names = book.sheet_names if sheet is None else [sheet]
+        sheets = book.parse(names, header=None, dtype=str, na_filter=False)
+    tops = {name: cells.head(HEADER_WITHIN).to_numpy().tolist() for name, cells in sheets.items()}
+    headers = {
+        name: row
+        for name, top in tops.items()
+        for row in reversed(range(len(top)))
+        if _names_key(top[row], key)
+    }
+    if not headers:
+        raise _no_header(path, key, [row for top in tops.values() for row in top])
+    if len(headers) > 1:
+        raise InputError(f"{path.name} has data on {listing(headers)}. Name one with `sheet`.")
+    [(name, row)] = headers.items()
+    frame = sheets[name].iloc[row + 1 :]
+    return frame.set_axis(tops[name][row], axis=1).set_axis(frame.index + 1)
+
+
+def _read_statistical(path: Path) -> pd.DataFrame:
+    import pyreadstat  # slow to import, and seldom needed
+
+    if path.suffix.lower() == ".dta":
+        return pyreadstat.read_dta(path, apply_value_formats=True)[0]
+    read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
+    return read(path)[0]

@@ -1,0 +1,88 @@
+"""Arguments that every study shares. Python calls and study files pass the same checks."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_serializer,
+    model_validator,
+)
+
+from casemix.data.errors import InputError, suggestion
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | set | range) else [value]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Values = Annotated[list[Any], BeforeValidator(_as_list)]
+
+
+class Spec(BaseModel):
+    """Frozen, checked arguments. A mistake raises `InputError`, which names the key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def __init__(self, /, **arguments: Any) -> None:
+        try:
+            super().__init__(**arguments)
+        except ValidationError as error:
+            raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"Unknown key {key!r}. {suggestion(key, cls.model_fields)}")
+        return given
+
+
+def _explain(problem: Any) -> str:
+    where = ".".join(str(key + 1 if isinstance(key, int) else key) for key in problem["loc"])
+    if problem["type"] == "missing":
+        return f"The key {where!r} is required."
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if where else str(message)
+
+
+class TableSpec(Spec):
+    """How to read a table and which of its rows to use; see docs/tables.md."""
+
+    keep: dict[str, Values] = {}
+    drop: dict[str, Values] = {}
+    missing: dict[str, Values] | Values = Field(default=[], union_mode="left_to_right")
+    event: dict[str, Values] = {}
+    categorical: Names = []
+    exclude: Names = []
+    group: str | None = None
+    unit_data: Any = None
+    unit_covariates: str | None = None
+    peer_group: str | None = None
+    incomplete: Literal["refuse", "drop"] = "refuse"
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+    @field_serializer("unit_data")
+    def _name_unit_data(self, source: Any) -> str | None:
+        if isinstance(source, str | Path):
+            return Path(source).name
+        return None if source is None else "(data frame)"
+
+
+class SamplerSpec(Spec):
+    """The ``[fit]`` table of a sampled model. What is left out is chosen from the data."""
+
+    sampler: Literal["nutpie", "numpyro"] = "nutpie"
+    seed: int = Field(default=1, ge=0, lt=2**63)
+    chains: int = Field(default=4, ge=2, le=64)
+    draws: int | None = Field(default=None, ge=10, le=100_000)
+    tune: int = Field(default=300, ge=20, le=100_000)
+    target_accept: float = Field(default=0.8, gt=0.5, lt=1)
+    budget: float = Field(default=8, ge=1, le=100)

@@ -1,0 +1,243 @@
+"""The table that every model reads from: checked columns, and an account of every row."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from casemix.data.cells import as_categories, as_text, label, parse_numbers
+from casemix.data.errors import InputError, listing, row_numbers, suggestion
+from casemix.data.reading import fold, read_source
+from casemix.data.spec import TableSpec
+
+YES, NO = ["1", "yes", "y", "true", "t"], ["0", "no", "n", "false", "f"]
+
+
+class Table:
+    """A user's table after `keep` and `drop`. Columns of `unit_data` read like its own."""
+
+    def __init__(self, data: Any, spec: TableSpec, *, key: str) -> None:
+        self.spec, self.key = spec, key
+        self.source = read_source(data, key=key, sheet=spec.sheet)
+        self.frame = self.source.frame
+        self.set_aside: dict[str, int] = {}
+        self.notes: list[str] = []
+        self.traits = None if spec.unit_data is None else self._read_traits()
+
+        keyless = as_text(self._raw(key)).isna()
+        empty = self.frame[keyless].apply(as_text).isna().all(axis=1)
+        self.remove(empty.reindex(self.frame.index, fill_value=False).to_numpy(bool), "empty rows")
+        named = [*spec.event, *spec.categorical, *spec.exclude, *filter(None, [spec.group])]
+        for name in [*named, *(spec.missing if isinstance(spec.missing, dict) else [])]:
+            self._raw(name)
+        for name, values in spec.keep.items():
+            self.remove(~self._listed(name, values, "keep"), f"not listed in keep.{name}")
+        for name, values in spec.drop.items():
+            self.remove(self._listed(name, values, "drop"), f"listed in drop.{name}")
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in map(fold, self.frame.columns)
+
+    # Rows
+
+    def remove(self, rows: np.ndarray, reason: str) -> None:
+        """Set rows aside, and count them."""
+        if rows.any():
+            self.set_aside[reason] = self.set_aside.get(reason, 0) + int(rows.sum())
+            self.frame = self.frame[~rows]
+        if self.frame.empty:
+            gone = "".join(f" {count:,} set aside: {why}." for why, count in self.set_aside.items())
+            raise InputError(f"No rows of {self.source.name} are left to use.{gone}")
+
+    def refuse(self, rows: np.ndarray, name: str, fault: str, cure: str) -> None:
+        """If any of `rows` is true, raise an error with the column, the rows and the cure."""
+        if rows.any():
+            found = listing(as_text(self._raw(name)[rows]).dropna().unique(), most=3)
+            raise InputError(
+                f"Column {name!r} of {self.source.name} has {fault} in "
+                f"{row_numbers(self.frame.index[rows])}{': ' * bool(found)}{found}. {cure}"
+            )
+
+    def require(self, name: str, *, where: np.ndarray | bool = True, cure: str = "") -> None:
+        """Refuse rows that lack a value or, if the study says so, set them aside."""
+        lacking = self.blank(name) & where
+        if self.spec.incomplete == "drop":
+            return self.remove(lacking, f"no value for {name}")
+        if self.spec.missing and as_text(self._raw(name)[lacking]).notna().any():
+            cure += "If that is a real value here, give `missing` by column: { column = [...] }. "
+        cure += 'Fill in the values, or set such rows aside with incomplete = "drop".'
+        return self.refuse(lacking, name, "no value", cure)
+
+    def account(self) -> dict[str, Any]:
+        return {
+            "data_sha256": self.source.sha256,
+            "rows_read": len(self.source.frame),
+            "rows_used": len(self),
+            "rows_set_aside": self.set_aside,
+            "notes": list(dict.fromkeys(self.notes)),
+        }
+
+    # Columns
+
+    def column(self, name: str) -> pd.Series:
+        """Numbers or trimmed text, missing where a cell is empty or listed in `missing`."""
+        column = self._raw(name)
+        if is_bool_dtype(column):
+            column = column.astype("Float64")
+        column = column if is_numeric_dtype(column) else as_text(column)
+        codes = self.spec.missing
+        if isinstance(codes, dict):
+            codes = _entry(codes, name)
+        return column.mask(self._matches(column, codes)) if codes else column
+
+    def blank(self, name: str) -> np.ndarray:
+        return self.column(name).isna().to_numpy()
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Floats, NaN where missing."""
+        column = self.column(name)
+        values = self._parse(column)
+        self.refuse(
+            ~np.isfinite(values) & column.notna().to_numpy(),
+            name,
+            "something other than a number",
+            "Correct it or, if it means unknown, list it under `missing`.",
+        )
+        return values
+
+    def counts(self, name: str) -> np.ndarray:
+        values = self.numbers(name)
+        wrong = (values < 0) | (np.abs(values - values.round()) > 1e-8)
+        cure = "Counts are whole numbers from 0. List codes for unknown under `missing`."
+        self.refuse(wrong, name, "something other than a count", cure)
+        return values.round()
+
+    def amounts(self, name: str) -> np.ndarray:
+        values = self.numbers(name)
+        cure = "Correct it or, if it means unknown, list it under `missing`."
+        self.refuse(values < 0, name, "a negative number", cure)
+        return values
+
+    def binary(self, name: str) -> np.ndarray:
+        """1 for an event, 0 for none, NaN where missing."""
+        column = self.column(name)
+        known = column.notna().to_numpy()
+        if events := _entry(self.spec.event, name):
+            event = self._listed(name, events, "event")
+            if len(others := as_text(column[known & ~event]).unique()) > 1:
+                self.notes.append(f"In {name}, all of {listing(others)} count as no event.")
+        else:
+            codes, values = pd.factorize(column)
+            words = pd.Series([fold(label(v)) for v in values.tolist()], dtype="str")
+            words = words.str.replace(r"^([01])[.,]0*$", r"\1", regex=True)
+            event, no_event = (np.append(words.isin(kind), False)[codes] for kind in (YES, NO))
+            self.refuse(
+                known & ~event & ~no_event,
+                name,
+                "a value that is not 0/1, yes/no or true/false",
+                "If it means unknown, list it under `missing`. Otherwise say which value is the "
+                f'event: event = {{ {name} = "..." }}.',
+            )
+        return np.where(known, event, np.nan)
+
+    def labels(self, name: str) -> pd.Categorical:
+        """Categories in their natural order, with their leading zeros."""
+        labels = as_categories(as_text(self.column(name)))
+        if not self._declared_categorical(name):
+            twins = labels.categories[labels.categories.str.casefold().duplicated()]
+            self.refuse(
+                labels.isin(twins),
+                name,
+                "a label that differs from another only in letter case",
+                f"Spell them alike or, if they do differ, list {name!r} under `categorical`.",
+            )
+        return labels
+
+    def covariate(self, name: str, *, categorical: bool = False) -> np.ndarray | pd.Categorical:
+        """Categories if the column mostly holds text, and otherwise numbers."""
+        raw = self._raw(name)
+        if isinstance(raw.dtype, pd.CategoricalDtype):
+            labels = self.labels(name)
+            declared = dict.fromkeys(map(label, raw.cat.categories))
+            return labels.reorder_categories([c for c in declared if c in labels.categories])
+        if categorical or self._declared_categorical(name):
+            return self.labels(name)
+        if is_numeric_dtype(column := self.column(name)):
+            return self.numbers(name)
+        distinct = column.dropna().drop_duplicates()
+        numeric = distinct[np.isfinite(self._parse(distinct))]
+        if numeric.str.match("0[0-9]").any():  # numbers with leading zeros are codes
+            return self.labels(name)
+        if len(numeric) < len(distinct):
+            text = column.isin(distinct.drop(numeric.index)).to_numpy()
+            if 2 * len(numeric) <= len(distinct) and 2 * text.sum() > column.count():
+                return self.labels(name)
+            cure = f"Correct it, list it under `missing`, or list {name!r} under `categorical`."
+            self.refuse(text, name, "text among numbers", cure)
+        return self.numbers(name)
+
+    def _declared_categorical(self, name: str) -> bool:
+        return fold(name) in map(fold, self.spec.categorical)
+
+    def _raw(self, name: str) -> pd.Series:
+        names = list(self.frame.columns)
+        same = [n for n in names if n == name] or [n for n in names if fold(n) == fold(name)]
+        if len(same) > 1:
+            raise InputError(f"{self.source.name} has {len(same)} columns {name!r}. Rename one.")
+        if same:
+            return self.frame[same[0]]
+        if self.traits and name in self.traits:
+            by_unit = self.traits.column(name).set_axis(as_text(self.traits.column(self.key)))
+            return by_unit.reindex(as_text(self._raw(self.key))).set_axis(self.frame.index)
+        names += list(self.traits.frame.columns) if self.traits else []
+        raise InputError(f"{self.source.name} has no column {name!r}. {suggestion(name, names)}")
+
+    def _parse(self, column: pd.Series) -> np.ndarray:
+        if is_numeric_dtype(column):
+            return column.to_numpy(dtype=float, na_value=np.nan)
+        semicolons = self.source.separator == ";"
+        return parse_numbers(column, decimal=self.spec.decimal, semicolons=semicolons)
+
+    def _matches(self, column: pd.Series, values: Iterable[Any]) -> np.ndarray:
+        """Text matches in any letter case, and a number however it is written."""
+        codes, found = pd.factorize(column)
+        found = pd.Series(found)
+        numbers = [v for v in values if isinstance(v, int | float)]
+        if is_numeric_dtype(found):
+            wanted = pd.to_numeric(pd.Series(list(values), dtype=object), errors="coerce")
+            match = found.astype(float).isin(wanted.astype(float))
+        else:
+            text = as_text(found).str.casefold()
+            match = text.isin([fold(label(value)) for value in values])
+            if numbers:
+                match |= pd.to_numeric(text.str.replace(",", "."), errors="coerce").isin(numbers)
+        return np.append(match, False)[codes]
+
+    def _listed(self, name: str, values: list[Any], key: str) -> np.ndarray:
+        column = self._raw(name)
+        distinct = column.drop_duplicates()
+        if absent := [value for value in values if not self._matches(distinct, [value]).any()]:
+            message = f"`{key}` lists {listing(absent)}, which column {name!r} does not have."
+            if key != "drop" and len(absent) == len(values):
+                found = as_text(distinct).dropna()
+                raise InputError(f"{message} {suggestion(label(absent[0]), found)}")
+            self.notes.append(message)
+        return self._matches(column, values)
+
+    def _read_traits(self) -> "Table":
+        missing = [] if isinstance(self.spec.missing, dict) else self.spec.missing
+        reading = TableSpec(missing=missing, decimal=self.spec.decimal)
+        traits = Table(self.spec.unit_data, reading, key=self.key)
+        traits.require(self.key)
+        repeated = as_text(traits.column(self.key)).duplicated(keep=False).to_numpy()
+        traits.refuse(repeated, self.key, "a repeated unit", "`unit_data` has one row a unit.")
+        return traits
+
+
+def _entry(by_column: dict[str, list[Any]], name: str) -> list[Any]:
+    return next((values for key, values in by_column.items() if fold(key) == fold(name)), [])

@@ -1,0 +1,143 @@
+"""The factor model's posterior, in coordinates where it is nearly standard normal.
+
+With sites in place of the discrete likelihoods, units' effects integrate out, which leaves the
+*marginal* density of the shared parameters. Writing the effects as a function of standard normal
+noise, the full model's posterior is exactly
+
+    marginal(point) · N(noise; 0, I) · Π_units weight_i(point, noise_i),
+
+where a unit's weight is its exact likelihood over its sites.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from casemix.fitting.gaussian import Noise, Prior, Quadratic, Units
+from casemix.fitting.graphs import FlatModel
+from casemix.fitting.sites import Coefficients, ExactLikelihood, Sites
+from casemix.models.factor import SharedModel
+from casemix.models.within_units import DiscreteLikelihood, NormalLikelihood
+
+
+class Effects(NamedTuple):
+    """One draw for all units."""
+
+    score: Array  # (L, T, I)
+    eta: Array  # (K, T, I)
+    log_weight: Array  # (I,)
+    shared_log_weight: Array  # the part of the sites that belongs to no unit
+
+
+class FactorDensity(NamedTuple):
+    """A pytree: its arrays can change without compiling anew."""
+
+    declared: Partial  # the PyMC model, as a function of its unconstrained variables
+    measures: list[Array]  # (k, blocks) for each part of the data, the discrete ones first
+    exact: list[ExactLikelihood]
+    sites: list[Sites]
+    origin: Array
+    scale: Array  # unconstrained variables = origin + scale @ point
+
+    @classmethod
+    def of(cls, shared: SharedModel, flat: FlatModel, n_periods: int, n_units: int) -> "FactorDensity":
+        """The density before its sites are fitted."""
+        discrete = [p for p in shared.likelihoods if isinstance(p, DiscreteLikelihood)]
+        normal = [p for p in shared.likelihoods if isinstance(p, NormalLikelihood)]
+        outputs = (
+            shared.model.logp() + sum(part.constant for part in normal),
+            shared.between,
+            [Coefficients(part.attenuation, part.slopes, part.shape) for part in discrete],
+            [Quadratic(part.centre, part.gradient, part.precision) for part in normal],
+        )
+        return cls(
+            flat.function(outputs),
+            jax.device_put([part.measures for part in discrete] + [part.measures for part in normal]),
+            [ExactLikelihood.of(part, n_periods, n_units) for part in discrete],
+            [],
+            *jax.device_put((np.zeros(flat.size), np.eye(flat.size))),
+        )
+
+    def at(self, point: Array) -> "Conditional":
+        return Conditional(self, point)
+
+    def marginal(self, point: Array) -> Array:
+        return self.at(point).log_marginal()
+
+    def joint(self, noise: Noise, point: Array) -> Array:
+        """The exact log density of the shared parameters, given the units' noise."""
+        conditional = self.at(point)
+        effects = conditional.effects(noise)
+        return conditional.log_marginal() + effects.log_weight.sum() + effects.shared_log_weight
+
+
+class Conditional:
+    """The units, given the shared parameters."""
+
+    def __init__(self, density: FactorDensity, point: Array) -> None:
+        self.density = density
+        self.log_prior, between, self.coefficients, normal = density.declared(
+            density.origin + density.scale @ point
+        )
+        self.expected_score = between.expected_score[:, None]
+        self.cells = between.intercept.shape[1], between.expected_score.shape[1]
+        self.sites = [s.given(c) for s, c in zip(density.sites, self.coefficients, strict=True)]
+        self.site_constant = sum(constant for constant, _ in self.sites)
+
+        # Parts are laid side by side, padded to one block size with slots that have no data.
+        self.k = max(len(measures) for measures in density.measures)
+        slots = jnp.hstack([self._padded(measures, 1) for measures in density.measures])
+        loading = between.loading.T[:, slots]
+        mean = between.intercept[slots][..., None]
+        mean += (loading[..., None, None] * self.expected_score[:, None, None]).sum(0)
+        psi, lasting_sd = between.psi[slots][..., None], between.lasting_sd[slots][..., None, None]
+        parts = [
+            self._in_slots(part, measures)
+            for part, measures in zip([q for _, q in self.sites] + normal, density.measures, strict=True)
+        ]
+        likelihood = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, axis=-3), *parts)
+        self.units = Units(Prior(mean, loading, psi, lasting_sd, between.cholesky), likelihood)
+
+    def _padded(self, array: Array, axes: int) -> Array:
+        return jnp.pad(array, [(0, self.k - len(array))] * axes + [(0, 0)] * (array.ndim - axes))
+
+    def _in_slots(self, part: Quadratic, measures: Array) -> Quadratic:
+        def arranged(array: Array, axes: int) -> Array:
+            shape = (len(measures),) * axes + (measures.shape[1], *self.cells)
+            full = array.reshape(shape) if array.ndim < len(shape) else jnp.broadcast_to(array, shape)
+            return self._padded(full, axes)
+
+        return Quadratic(arranged(part.centre, 1), arranged(part.gradient, 1), arranged(part.precision, 2))
+
+    def log_marginal(self) -> Array:
+        return self.log_prior + self.site_constant + self.units.log_marginal()
+
+    def noise(self, key: Array) -> Noise:
+        prior = self.units.prior
+        effects, (n_periods, n_units) = prior.mean.shape, self.cells
+        shapes = [(len(prior.loading), *self.cells), (*effects[:2], 1, n_units), effects, effects]
+        sizes = np.cumsum([np.prod(shape) for shape in shapes]) // n_units
+        normals = jnp.split(jax.random.normal(key, (sizes[-1], n_units)), sizes[:-1])
+        return Noise(*(z.reshape(shape) for z, shape in zip(normals, shapes, strict=True)))
+
+    def effects(self, noise: Noise) -> Effects:
+        score, slotted = self.units.draw(noise)
+        parts, start = [], 0
+        for measures in self.density.measures:
+            k, blocks = measures.shape
+            parts.append(slotted[:k, start : start + blocks].reshape(k, -1, self.cells[1]))
+            start += blocks
+
+        log_weight = jnp.zeros(self.cells[1])
+        for exact, coefficients, (_, sites), eta in zip(
+            self.density.exact, self.coefficients, self.sites, parts, strict=False
+        ):
+            log_weight += exact.by_unit(eta, coefficients) - sites.terms(eta).sum((0, 1))
+
+        order = jnp.argsort(jnp.concatenate([m.ravel() for m in self.density.measures]))
+        eta = jnp.concatenate([part.reshape(-1, *self.cells) for part in parts])[order]
+        return Effects(self.expected_score + score, eta, log_weight, -self.site_constant)
