@@ -142,14 +142,14 @@ class Patients:
                 )
 
     def _correlation_bound(self, names: list[str]) -> float:
-        """Pearson's approximation to the tetrachoric correlation, two standard errors up."""
-        bound = 0.0
-        for pair in combinations(names, 2):
-            counts = self._two_by_two(*pair) + 0.5
-            log_odds = np.log(counts[0, 0] * counts[1, 1] / (counts[0, 1] * counts[1, 0]))
-            log_odds += 2 * np.sqrt((1 / counts).sum())
-            bound = max(bound, np.cos(np.pi / (1 + np.exp(log_odds / 2))))
-        return min(bound, 0.97)
+        """Pearson's tetrachoric approximation from the pooled odds ratio, two errors up."""
+        if len(names) == 1:
+            return 0.0
+        counts = 0.5 + np.array([self._two_by_two(*pair).ravel() for pair in combinations(names, 2)])
+        precision = 1 / (1 / counts).sum(1)
+        log_odds = np.average(np.log(counts) @ [1, -1, -1, 1], weights=precision)
+        log_odds += 2 / np.sqrt(precision.sum())
+        return float(np.clip(np.cos(np.pi / (1 + np.exp(log_odds / 2))), 0, 0.97))
 
     def _discrete(self, names: list[str]) -> DiscreteRows:
         """Patients alike in cell, covariates and outcomes become one weighted row."""

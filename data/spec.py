@@ -83,6 +83,6 @@ class SamplerSpec(Spec):
     seed: int = Field(default=1, ge=0, lt=2**63)
     chains: int = Field(default=4, ge=2, le=64)
     draws: int | None = Field(default=None, ge=10, le=100_000)
-    tune: int = Field(default=300, ge=20, le=100_000)
+    tune: int = Field(default=200, ge=20, le=100_000)
     target_accept: float = Field(default=0.8, gt=0.5, lt=1)
     budget: float = Field(default=8, ge=1, le=100)

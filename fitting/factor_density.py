@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from casemix.fitting.gaussian import Noise, Prior, Quadratic, Units
+from casemix.fitting.gaussian import Prior, Quadratic, Units
 from casemix.fitting.graphs import FlatModel
 from casemix.fitting.sites import Coefficients, ExactLikelihood, Sites
 from casemix.models.factor import SharedModel
@@ -29,8 +29,9 @@ class Effects(NamedTuple):
 
     score: Array  # (L, T, I)
     eta: Array  # (K, T, I)
-    log_weight: Array  # (I,)
-    shared_log_weight: Array  # the part of the sites that belongs to no unit
+    unit_log_weight: Array  # (I,)
+    log_weight: Array  # their sum, with the part of the sites that belongs to no unit
+    coefficients: list[Coefficients]
 
 
 class FactorDensity(NamedTuple):
@@ -62,17 +63,24 @@ class FactorDensity(NamedTuple):
             *jax.device_put((np.zeros(flat.size), np.eye(flat.size))),
         )
 
-    def at(self, point: Array) -> "Conditional":
-        return Conditional(self, point)
-
     def marginal(self, point: Array) -> Array:
-        return self.at(point).log_marginal()
+        given = Conditional(self, point)
+        return given.log_prior + given.site_constant + given.units.log_marginal()
 
-    def joint(self, noise: Noise, point: Array) -> Array:
-        """The exact log density of the shared parameters, given the units' noise."""
-        conditional = self.at(point)
-        effects = conditional.effects(noise)
-        return conditional.log_marginal() + effects.log_weight.sum() + effects.shared_log_weight
+    def effects(self, point: Array, noise: Array) -> Effects:
+        return Conditional(self, point).effects(noise)
+
+    def variables(self, points: np.ndarray) -> np.ndarray:
+        """The model's unconstrained variables at these points."""
+        return np.asarray(self.origin) + points @ np.asarray(self.scale).T
+
+    def points(self, variables: np.ndarray) -> np.ndarray:
+        inverse = np.linalg.inv(self.scale)
+        return (variables - np.asarray(self.origin)) @ inverse.T
+
+    def noise_shape(self, n_factors: int, n_periods: int, n_units: int) -> tuple[int, int]:
+        slots = max(map(len, self.measures)) * sum(m.shape[1] for m in self.measures)
+        return (n_factors + 2 * slots) * n_periods + slots, n_units
 
 
 class Conditional:
@@ -113,18 +121,7 @@ class Conditional:
 
         return Quadratic(arranged(part.centre, 1), arranged(part.gradient, 1), arranged(part.precision, 2))
 
-    def log_marginal(self) -> Array:
-        return self.log_prior + self.site_constant + self.units.log_marginal()
-
-    def noise(self, key: Array) -> Noise:
-        prior = self.units.prior
-        effects, (n_periods, n_units) = prior.mean.shape, self.cells
-        shapes = [(len(prior.loading), *self.cells), (*effects[:2], 1, n_units), effects, effects]
-        sizes = np.cumsum([np.prod(shape) for shape in shapes]) // n_units
-        normals = jnp.split(jax.random.normal(key, (sizes[-1], n_units)), sizes[:-1])
-        return Noise(*(z.reshape(shape) for z, shape in zip(normals, shapes, strict=True)))
-
-    def effects(self, noise: Noise) -> Effects:
+    def effects(self, noise: Array) -> Effects:
         score, slotted = self.units.draw(noise)
         parts, start = [], 0
         for measures in self.density.measures:
@@ -140,4 +137,20 @@ class Conditional:
 
         order = jnp.argsort(jnp.concatenate([m.ravel() for m in self.density.measures]))
         eta = jnp.concatenate([part.reshape(-1, *self.cells) for part in parts])[order]
-        return Effects(self.expected_score + score, eta, log_weight, -self.site_constant)
+        total = log_weight.sum() - self.site_constant
+        return Effects(self.expected_score + score, eta, log_weight, total, self.coefficients)
+
+
+marginal_gradient = jax.jit(jax.value_and_grad(FactorDensity.marginal, argnums=1))
+draw_effects = jax.jit(FactorDensity.effects)
+
+
+@jax.jit
+def weight_gradient(density: FactorDensity, point: Array, noise: Array) -> tuple[Array, Effects]:
+    """The gradient of the log weight, with the noise held fixed."""
+
+    def log_weight(point: Array) -> tuple[Array, Effects]:
+        effects = density.effects(point, noise)
+        return effects.log_weight, effects
+
+    return jax.grad(log_weight, has_aux=True)(point)

@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 import jax
+import numpy as np
 import platformdirs
 import pymc as pm
 import pytensor.tensor as pt
@@ -20,6 +21,8 @@ from pytensor.link.jax.dispatch import jax_funcify
 from casemix.models.terms import Tensor
 
 jax.config.update("jax_enable_x64", True)
+# Otherwise one queue serves the CPU, and chains in different threads take turns.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
     jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("casemix")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
@@ -32,7 +35,7 @@ def to_jax(inputs: Sequence[Tensor], outputs: Any) -> Partial:
     arguments = [variable.type() for variable in held]
     leaves = clone_replace(leaves, dict(zip(held, arguments, strict=True)))
     graph = FunctionGraph([*arguments, *inputs], leaves)
-    mode.JAX.optimizer.rewrite(graph)
+    mode.JAX.including("local_remove_check_parameter").optimizer.rewrite(graph)
     function = jax_funcify(graph)
 
     def evaluate(data: list[jax.Array], *values: jax.Array) -> Any:
@@ -50,7 +53,9 @@ class FlatModel:
         if any(None in shape for shape in shapes):
             known = model.eval_rv_shapes()
             shapes = [known[value.name] for value in model.value_vars]
-        self.size = sum(map(prod, shapes))
+        sizes = [prod(shape) for shape in shapes]
+        self.size = sum(sizes)
+        self.names = np.repeat([variable.name for variable in model.free_RVs], sizes)
         self._point = pt.vector(shape=(self.size,))
         self._values, start = {}, 0
         for value, shape in zip(model.value_vars, shapes, strict=True):

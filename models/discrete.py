@@ -58,7 +58,7 @@ def probit(xi: Tensor, rho: Tensor, rows: DiscreteRows) -> Tensor:
 
     # The integrand narrows as 1 / √(1 + kτ²), and Gauss-Hermite nodes close up as 1 / √nodes.
     tau_squared = rows.correlation / (1 - rows.correlation)
-    z, weight = roots_hermitenorm(int(np.clip(5 * (1 + k * tau_squared), 12, 150)))
+    z, weight = roots_hermitenorm(int(np.clip(3 * (1 + k * tau_squared), 12, 150)))
     patient, noise = pt.sqrt(rho) * z[:, None, None], pt.sqrt(1 - rho)
     given_patient = reduce(mul, [_ndtr((h[j] + sign[j] * patient) / noise) for j in range(k)])
     return pt.log((given_patient * (weight / weight.sum())[:, None, None]).sum(0) + 1e-100)

@@ -96,11 +96,17 @@ class WithinUnits:
         shape = (len(self.measures), self.n_periods, len(observations.terms))
         if not observations.terms:
             return pt.as_tensor(np.zeros(shape))
-        per_term = np.full(shape[-1], 100.0) if self.paper else 2.5 / observations.term_scale
-        prior_sd = np.outer([measure.scale for measure in self.measures], per_term)
+        if self.paper:
+            per_term, over_periods = np.ones(shape[-1]), 100 * np.eye(self.n_periods)
+        else:
+            # A common N(0, 2.5²) effect and a N(0, 0.25²) change in each period, so that a
+            # period with two events borrows its adjustment from the others.
+            per_term = 1 / observations.term_scale
+            over_periods = np.linalg.cholesky(2.5**2 + 0.25**2 * np.eye(self.n_periods))
+        units = np.outer([measure.scale for measure in self.measures], per_term)
         return report(
             "beta",
-            data(prior_sd[:, None]) * pm.Normal("beta_raw", shape=shape),
+            data(units[:, None]) * (over_periods @ pm.Normal("beta_raw", shape=shape)),
             measure=self.panel.measure_names,
             period=self.panel.periods,
             term=observations.terms,

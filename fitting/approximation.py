@@ -1,0 +1,107 @@
+"""Fit the sites and the sampling coordinates to a posterior, before any sampling.
+
+Nothing here can make a result wrong, only slow: the samplers correct for the sites.
+"""
+
+import jax
+import numpy as np
+
+from casemix.data.panel import DiscreteRows, Observations
+from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
+from casemix.fitting.laplace import climb, covariance_root
+from casemix.fitting.sites import Coefficients, fit_sites
+
+ROUNDS = 25
+PAIRS = 12  # antithetic pairs of draws that the sites average over
+RESTARTS = 4
+RIVAL_WITHIN = 4.0  # a mode this close in log density may hold real posterior mass
+
+
+class Approximation:
+    """`density` has its origin at the best mode found; `rivals` are other modes nearly as high."""
+
+    def __init__(
+        self,
+        density: FactorDensity,
+        observations: Observations,
+        *,
+        noise_shape: tuple[int, int],
+        scatter: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        """`scatter` says how far each unconstrained variable moves in a search for other modes."""
+        self.density, self._rng = density, rng
+        self._parts = [part for part in observations.parts if isinstance(part, DiscreteRows)]
+        self._zero, self._noise_shape = np.zeros(len(scatter)), noise_shape
+        self._noise_seed = rng.integers(2**62)
+        centres = np.array([measure.centre for measure in observations.measures])
+        self._eta = centres[:, None, None] + np.zeros(observations.seen.shape)
+        if self._parts:
+            coefficients = jax.jit(lambda declared: declared(self._zero)[2])(density.declared)
+            self._fit_sites(coefficients, [0 * self._eta])
+
+        self._settle()
+        modes = self._restart(scatter)
+        if modes[0][1] > 0.5:
+            first = np.asarray(self.density.origin)
+            self._move_to(modes[0][0])
+            self._settle()
+            modes = [self._climb_from(self.density.points(first)), *self._restart(scatter)]
+        self.rivals = [p for p, height in modes if height > -RIVAL_WITHIN and np.linalg.norm(p) > 3]
+
+    def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = marginal_gradient(self.density, point)
+        return float(value), np.asarray(slope)
+
+    def _move_to(self, point: np.ndarray) -> None:
+        self.density = self.density._replace(origin=jax.device_put(self.density.variables(point)))
+
+    def _rescale(self) -> None:
+        root = covariance_root(self.gradient, self._zero, np.asarray(self.density.scale))
+        self.density = self.density._replace(scale=jax.device_put(root))
+
+    def _settle(self) -> None:
+        """Alternate between the mode and the sites: at the effects' mean first, then averaged."""
+        averaged = 0
+        for count in range(ROUNDS):
+            if count in (0, 1, 4):
+                self._rescale()
+            step, _ = climb(self.gradient, self._zero, steps=60)
+            self._move_to(step)
+            close = np.abs(step).max() < 1
+            if close and (averaged >= 2 or not self._parts):
+                break
+            if self._parts:
+                average = bool(averaged or close or count >= 8)
+                averaged += average
+                self._update_sites(average=average)
+        self._rescale()
+
+    def _climb_from(self, point: np.ndarray) -> tuple[np.ndarray, float]:
+        mode, log_density = climb(self.gradient, point, steps=150)
+        return mode, log_density - self.gradient(self._zero)[0]
+
+    def _restart(self, scatter: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """Modes reached from scattered starts, best first, with their height above the origin."""
+        shifts = scatter * self._rng.normal(size=(RESTARTS, len(scatter)))
+        starts = np.linalg.solve(self.density.scale, shifts.T).T
+        return sorted(map(self._climb_from, starts), key=lambda mode: -mode[1])
+
+    def _update_sites(self, *, average: bool) -> None:
+        effects = draw_effects(self.density, self._zero, np.zeros(self._noise_shape))
+        mean, deviations = np.asarray(effects.eta), [0 * self._eta]
+        if average:
+            rng = np.random.default_rng(self._noise_seed)  # the same in each round, so they settle
+            noises = (rng.normal(size=self._noise_shape) for _ in range(PAIRS))
+            draws = [draw_effects(self.density, self._zero, noise).eta for noise in noises]
+            deviations = [sign * (np.asarray(eta) - mean) for eta in draws for sign in (1, -1)]
+        self._eta = self._eta + (mean - self._eta).clip(-1, 1)  # Newton overshoots on a link scale
+        self._fit_sites(effects.coefficients, deviations)
+
+    def _fit_sites(self, coefficients: list[Coefficients], deviations: list[np.ndarray]) -> None:
+        sites = []
+        for rows, exact, own in zip(self._parts, self.density.exact, coefficients, strict=True):
+            shape = len(rows.measures), -1, self._eta.shape[-1]
+            eta, *others = (a[rows.measures].reshape(shape) for a in [self._eta, *deviations])
+            sites.append(fit_sites(rows, exact, own, eta, others))
+        self.density = self.density._replace(sites=sites)

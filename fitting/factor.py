@@ -1,0 +1,161 @@
+"""Fit the factor model: approximate, sample, correct, and go on until the chains converge."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from casemix.data.factor_spec import FactorSpec
+from casemix.data.panel import DiscreteRows, Panel
+from casemix.data.spec import SamplerSpec
+from casemix.diagnostics.verdict import Mixing
+from casemix.fitting.approximation import Approximation
+from casemix.fitting.factor_density import FactorDensity, draw_effects
+from casemix.fitting.graphs import FlatModel
+from casemix.fitting.nuts import device_for
+from casemix.fitting.progress import Progress
+from casemix.fitting.routes import Draws, ExactRoute, Job, Route, WeightedRoute
+from casemix.models.factor import shared_model
+
+LEADING = {"loading", "rho", "rho_trend", "correlation"}
+# Modes differ in which measures a factor follows, so restarts move the loadings.
+SCATTER = {"strength": 1.5, "contrast": 0.7, "cross_loading": 0.3, "loading": 1.5, "rho": 1.0}
+SCORE_DRAWS_ALLOWED = 200_000_000  # a longer run stops at 0.8 GB of scores
+PILOT_DRAWS = 40
+
+
+@dataclass(frozen=True)
+class FactorDraws:
+    posterior: xr.Dataset
+    diverging: np.ndarray
+    eta: xr.Dataset  # `mean` and `sd` of the effects of the cells with data
+    mixing: Mixing
+    record: dict[str, Any]  # how the draws were made
+
+
+def sample_factor_model(
+    spec: FactorSpec, panel: Panel, settings: SamplerSpec, progress: Progress
+) -> FactorDraws:
+    with device_for(settings.sampler) as device:
+        with progress.stage("Compiling, and finding the mode"):
+            shared = shared_model(spec, panel)
+            flat, rng = FlatModel(shared.model), np.random.default_rng(settings.seed)
+            _, n_periods, n_units = panel.observations.seen.shape
+            density = FactorDensity.of(shared, flat, n_periods, n_units)
+            noise_shape = density.noise_shape(len(spec.factors), n_periods, n_units)
+            scatter = np.array([SCATTER.get(name.split("_raw")[0], 0.0) for name in flat.names])
+            found = Approximation(
+                density, panel.observations, noise_shape=noise_shape, scatter=scatter, rng=rng
+            )
+            job = Job(found.density, noise_shape, settings, rng, progress)
+            label = _Labeller(flat, spec, panel)
+        weighted = _first_run(job, found.rivals, panel)
+        route, mixing, posterior, runs = _converge(weighted, label, panel)
+
+    cells = {"measure": panel.measure_names, "period": panel.periods, "unit": panel.units}
+    moments = (np.where(panel.observations.seen, m, np.nan) for m in route.eta_moments())
+    eta = xr.Dataset({n: (list(cells), m) for n, m in zip(["mean", "sd"], moments, strict=True)}, cells)
+    _, pareto_k, efficiency = weighted.weights()
+    record = {
+        "draws": route.length,
+        "target_accept": route.target_accept,
+        "runs": runs,
+        "correction": route.method,
+        "pareto_k": pareto_k,
+        "weight_efficiency": efficiency,
+        "device": device.device_kind,
+        "precision": str(found.density.origin.dtype),
+    }
+    return FactorDraws(posterior, route.diverging, eta, mixing, record)
+
+
+def _default_draws(panel: Panel, *, exact: bool) -> int:
+    """Draws for each chain: more where they are cheap. It depends on sizes, never on a clock."""
+    observations = panel.observations
+    values = sum(p.y.size * len(p.y) for p in observations.parts if isinstance(p, DiscreteRows))
+    work = values + observations.seen.size
+    return 1000 if exact and work < 40_000 else 500 if work < 200_000 else 300
+
+
+def _first_run(job: Job, rivals: list[np.ndarray], panel: Panel) -> WeightedRoute:
+    settings = job.settings
+    # Chains start apart, and some at any rival mode, so that R-hat can see it.
+    starts = job.rng.normal(size=(settings.chains, 1, len(job.density.origin)))
+    for chain, rival in zip(range(1, settings.chains, 2), rivals, strict=False):
+        starts[chain] = rival
+    route = WeightedRoute(job, job.density.variables(starts))
+    promising = _promising(job)
+    draws = settings.draws or _default_draws(panel, exact=not promising)
+    if promising:
+        route.extend(draws, settings.tune)
+    else:  # only a warm-up for the exact chain
+        route.extend(max(draws // 5, 10), min(settings.tune, max(draws // 5, 60)))
+    return route
+
+
+def _converge(
+    weighted: WeightedRoute, label: "_Labeller", panel: Panel
+) -> tuple[Route, Mixing, xr.Dataset, int]:
+    """Sample until the chains have converged or the budget is spent. Also counts the runs."""
+    job, settings = weighted.job, weighted.job.settings
+    route: Route = weighted
+    target = spent = budget = runs = 0
+    while True:
+        if not target or route is weighted:
+            exact = not weighted.holds()
+            if exact:
+                route = ExactRoute(job, weighted.recent)
+            if exact or not target:
+                target = spent = settings.draws or _default_draws(panel, exact=exact)
+                budget = int(settings.budget * target)
+        if route.length < target:
+            route.extend(target - route.length, settings.tune)
+            continue
+
+        kept, runs = route.posterior(), runs + 1
+        with job.progress.stage("Checking convergence"):
+            posterior = label(kept)
+            mixing = Mixing(posterior, kept.diverging, leading=LEADING, reported={"score"})
+        room = min(budget - spent, SCORE_DRAWS_ALLOWED // kept.score[:, 0].size - target)
+        if mixing.diverged and route.target_accept < 0.99 and spent + target <= budget:
+            route.target_accept = 1 - (1 - route.target_accept) / 5
+            route.discard()
+            spent += target
+        elif mixing.shortfall > 1 and room > 0:
+            more = min(ceil(target * min(1.4 * mixing.shortfall - 1, 1.5)), room)
+            target, spent = target + more, spent + more
+        else:
+            return route, mixing, posterior, runs
+
+
+def _promising(job: Job) -> bool:
+    """Whether importance weights may do, judged on draws from the curvature at the mode."""
+    size, normal = len(job.density.origin), job.rng.standard_normal
+    pilot = (draw_effects(job.density, normal(size), normal(job.noise_shape)) for _ in range(PILOT_DRAWS))
+    return bool(np.var([float(effects.log_weight) for effects in pilot]) < 0.7)
+
+
+class _Labeller:
+    """Turns draws into the model's named quantities, with the user's labels."""
+
+    def __init__(self, flat: FlatModel, spec: FactorSpec, panel: Panel) -> None:
+        model = flat.model
+        self._dims = {v.name: model.named_vars_to_dims[v.name] for v in model.deterministics}
+        self._quantities = flat.function([model[name] for name in self._dims])
+        self._evaluate = jax.jit(lambda quantities, points: jax.vmap(quantities)(points))
+        self._coords = {dim: list(labels) for dim, labels in model.coords.items()}
+        self._coords |= {"unit": list(panel.units), "factor": list(spec.factors)}
+
+    def __call__(self, draws: Draws) -> xr.Dataset:
+        chains, length = draws.diverging.shape
+        free = draws.variables.reshape(chains * length, -1)
+        values = map(np.asarray, self._evaluate(self._quantities, free))
+        variables = {
+            name: (("chain", "draw", *dims), value.reshape(chains, length, *value.shape[1:]))
+            for (name, dims), value in zip(self._dims.items(), values, strict=True)
+        }
+        variables["score"] = (("chain", "draw", "unit", "period", "factor"), draws.score)
+        return xr.Dataset(variables, self._coords | {"chain": range(chains), "draw": range(length)})

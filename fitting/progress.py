@@ -1,0 +1,47 @@
+"""Run chains side by side, show their progress, and stop them all on Ctrl-C."""
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+logger = logging.getLogger("casemix")
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Progress:
+    """A bar on a terminal or in a notebook; elsewhere, a line in the log for each stage."""
+
+    def __init__(self, *, show: bool) -> None:
+        self._bars = show and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._stopped = threading.Event()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def stage(self, name: str, total: int = 0) -> Iterator[None]:
+        if not self._bars:
+            logger.info(name)
+        layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}" if total else "{desc}"
+        with tqdm(desc=name, total=total, disable=not self._bars, bar_format=layout) as self._bar:
+            yield
+
+    def advance(self, steps: int = 1) -> None:
+        """Count work done. In a chain's thread, this is also where an interrupt lands."""
+        if self._stopped.is_set():
+            raise InterruptedError
+        with self._lock:
+            self._bar.update(steps)
+
+    def each_chain[T](self, run: Callable[[int], T], chains: int) -> list[T]:
+        """Threads suffice, since JAX computes outside Python's lock."""
+        with ThreadPoolExecutor(min(chains, CORES)) as pool:
+            try:
+                return list(pool.map(run, range(chains)))
+            except BaseException:
+                self._stopped.set()
+                raise

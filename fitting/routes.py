@@ -1,0 +1,165 @@
+"""Two routes from the marginal density to draws of the full model's posterior."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from casemix.data.spec import SamplerSpec
+from casemix.diagnostics.convergence import Weights, importance_weights
+from casemix.diagnostics.verdict import PARETO_K_ALLOWED
+from casemix.fitting.exact_chain import ExactChain
+from casemix.fitting.factor_density import Effects, FactorDensity, draw_effects, marginal_gradient
+from casemix.fitting.laplace import sample_root
+from casemix.fitting.nuts import SAMPLERS, Request
+from casemix.fitting.progress import Progress
+
+EFFICIENCY_NEEDED = 0.5  # below this, resampling wastes more than the exact chain costs
+
+
+class Draws(NamedTuple):
+    """Arrays whose first two axes are chain and draw."""
+
+    variables: np.ndarray  # the model's unconstrained ones
+    score: np.ndarray  # (…, I, T, L), in single precision to halve the largest array
+    log_weight: np.ndarray
+    diverging: np.ndarray
+
+
+@dataclass(frozen=True)
+class Job:
+    """What both routes work with."""
+
+    density: FactorDensity
+    noise_shape: tuple[int, int]
+    settings: SamplerSpec
+    rng: np.random.Generator
+    progress: Progress
+
+    def seeds(self) -> np.ndarray:
+        return self.rng.integers(2**62, size=self.settings.chains)
+
+
+class Route:
+    """Keeps the draws so far, and the effects' moments, whose draws would not fit in memory."""
+
+    method: str
+
+    def __init__(self, job: Job, recent: np.ndarray) -> None:
+        """Chains start at the last of `recent` (chain, draw, variable)."""
+        self.job, self.density, self.recent = job, job.density, recent
+        self.target_accept = job.settings.target_accept
+        self.discard()
+
+    @property
+    def length(self) -> int:
+        return sum(run.diverging.shape[1] for run in self._runs)
+
+    @property
+    def diverging(self) -> np.ndarray:
+        return self._runs[0].diverging
+
+    def discard(self) -> None:
+        self._runs: list[Draws] = []
+        self._eta_sums: list[Any] = [0.0] * len(self.recent)
+
+    def extend(self, draws: int, tune: int) -> None:
+        """Run each chain for more draws, in coordinates learnt from the draws so far."""
+        if self.recent.shape[1] > 1:
+            root = np.asarray(self.job.density.scale) @ sample_root(self.job.density.points(self.recent))
+            self.density = self.density._replace(scale=jax.device_put(root))
+        new = self._sample(self.density.points(self.recent[:, -1]), draws, tune)
+        new = new._replace(variables=self.density.variables(new.variables))
+        self._runs = [Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))]
+        self.recent = self._runs[0].variables
+
+    def posterior(self) -> Draws:
+        return self._runs[0]
+
+    def eta_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        mean, square = sum(self._eta_sums) / (len(self.recent) * self.length)
+        return mean, np.sqrt((square - mean**2).clip(0))
+
+    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
+        raise NotImplementedError
+
+    def _record(self, chain: int, point: np.ndarray, effects: Effects, diverging: bool) -> tuple:
+        eta = np.asarray(effects.eta)
+        self._eta_sums[chain] += np.array([eta, eta**2])
+        self.job.progress.advance()
+        return point, np.asarray(effects.score, np.float32).T, float(effects.log_weight), diverging
+
+    def _gather(self, run: Any) -> Draws:
+        def stacked(chain: int) -> list[np.ndarray]:
+            return [np.array(field) for field in zip(*run(chain), strict=True)]
+
+        chains = self.job.progress.each_chain(stacked, len(self.recent))
+        return Draws(*map(np.array, zip(*chains, strict=True)))
+
+
+class WeightedRoute(Route):
+    """NUTS on the marginal, effects drawn afterwards, and all resampled by the exact weights."""
+
+    method = "importance resampling"
+
+    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
+        job, chains = self.job, len(starts)
+        request = Request(starts, job.seeds(), tune, draws, self.target_accept)
+        with job.progress.stage(f"Sampling with {job.settings.sampler}", chains * (tune + draws)):
+            nuts = SAMPLERS[job.settings.sampler](marginal_gradient, self.density, request, job.progress)
+        seeds = job.seeds()
+
+        def run(chain: int) -> list[tuple]:
+            rng, rows = np.random.default_rng(seeds[chain]), []
+            for point, diverging in zip(nuts.points[chain], nuts.diverging[chain], strict=True):
+                effects = draw_effects(self.density, point, rng.normal(size=job.noise_shape))
+                rows.append(self._record(chain, point, effects, diverging))
+            return rows
+
+        with job.progress.stage("Drawing scores against the exact likelihood", chains * draws):
+            return self._gather(run)
+
+    def weights(self) -> Weights:
+        return importance_weights(super().posterior().log_weight)
+
+    def holds(self) -> bool:
+        _, pareto_k, efficiency = self.weights()
+        return efficiency > EFFICIENCY_NEEDED and (pareto_k or 0) < PARETO_K_ALLOWED
+
+    def posterior(self) -> Draws:
+        """Systematic resampling within each chain keeps the order, so R-hat and ESS stay honest."""
+        kept, weights = super().posterior(), self.weights().weights
+        chains, draws = weights.shape
+        ladder = weights.cumsum(1) / weights.sum(1, keepdims=True)
+        rungs = (np.arange(draws) + self.job.rng.random((chains, 1))) / draws
+        index = np.array(list(map(np.searchsorted, ladder, rungs))).clip(max=draws - 1)
+        resampled = Draws(*(field[np.arange(chains)[:, None], index] for field in kept))
+        return resampled._replace(diverging=kept.diverging)
+
+
+class ExactRoute(Route):
+    """The exact chain, started and scaled by NUTS's draws of the marginal."""
+
+    method = "exact chain"
+
+    def __init__(self, job: Job, recent: np.ndarray) -> None:
+        super().__init__(job, recent)
+        self._chains = [ExactChain(job.noise_shape, seed) for seed in job.seeds()]
+
+    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
+        tune //= 4  # the chains start in the posterior, and have only a step size to learn
+
+        def run(index: int) -> list[tuple]:
+            chain, rows = self._chains[index], []
+            chain.place(self.density, starts[index])
+            for iteration in range(tune):
+                chain.tune(iteration, chain.advance()[0], self.target_accept)
+                self.job.progress.advance()
+            for _ in range(draws):
+                _, diverging = chain.advance()
+                rows.append(self._record(index, chain.point, chain.effects, diverging))
+            return rows
+
+        with self.job.progress.stage("Sampling the full model", len(self._chains) * (tune + draws)):
+            return self._gather(run)
