@@ -1,0 +1,41 @@
+"""Compare health-care providers fairly. Names load on first use, so that importing is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from casemix.data.errors import InputError
+    from casemix.data.simulate import simulate_factor
+    from casemix.factor_fit import FactorFit, UntrustedFitWarning, load
+    from casemix.factor_model import FactorModel
+    from casemix.study import read_study
+
+__version__ = "0.1.0"
+__all__ = [
+    "FactorFit",
+    "FactorModel",
+    "InputError",
+    "UntrustedFitWarning",
+    "load",
+    "read_study",
+    "simulate_factor",
+]
+_HOMES = {
+    "FactorFit": "factor_fit",
+    "FactorModel": "factor_model",
+    "InputError": "data.errors",
+    "UntrustedFitWarning": "factor_fit",
+    "load": "factor_fit",
+    "read_study": "study",
+    "simulate_factor": "data.simulate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'casemix' has no attribute {name!r}")
+    return getattr(import_module(f"casemix.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -134,7 +134,9 @@ class SafeFormula:
         """The terms for these rows, centred within each of `groups`."""
         if not self.columns:
             return Design([], np.zeros((len(groups), 0)), np.ones(0))
-        covariates = {c: table.covariate(c, categorical=c in self.categorical) for c in self.columns}
+        covariates = {
+            c: table.covariate(c, categorical=c in self.categorical) for c in self.columns
+        }
         self._check_levels(covariates)
         frame = pd.DataFrame({name: values[rows] for name, values in covariates.items()})
         try:

@@ -113,6 +113,14 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class Misfit:
+    """A way in which the rows depart from the model. A gross one withholds trust."""
+
+    message: str
+    gross: bool
+
+
+@dataclass(frozen=True)
 class Observations:
     """What patient rows and published tables are both reduced to."""
 
@@ -121,6 +129,7 @@ class Observations:
     seen: np.ndarray  # (K, T, I) whether a cell has data on a measure
     terms: list[str] = field(default_factory=list)
     term_scale: np.ndarray = field(default_factory=lambda: np.ones(0))
+    misfits: list[Misfit] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,9 @@ def read_periods(
         index = index.astype(float).astype(int)
     if (np.diff(time) != 1).any():
         steps = ", ".join(f"{period} at {t:g}" for period, t in zip(index, time, strict=True))
-        table.notes.append(f"The periods are unevenly spaced. In steps of the shortest gap: {steps}.")
+        table.notes.append(
+            f"The periods are unevenly spaced. In steps of the shortest gap: {steps}."
+        )
     return np.argsort(by_time)[periods.codes], index, time
 
 
@@ -73,7 +75,9 @@ def _times(labels: list[str], name: str) -> np.ndarray:
         if parts := groups(pattern, year_first):
             return np.array([float(year) * per_year + float(part) for year, part in parts])
 
-    numbered = groups(r"([^0-9]*?)((?:^-)?[0-9]{1,7}(?:\.[0-9]+)?)([^0-9]*)")  # 2019, FY2019, wave 3
+    numbered = groups(
+        r"([^0-9]*?)((?:^-)?[0-9]{1,7}(?:\.[0-9]+)?)([^0-9]*)"
+    )  # 2019, FY2019, wave 3
     if len({(before, after) for before, _, after in numbered}) == 1:
         return np.array([float(number) for _, number, _ in numbered])
 

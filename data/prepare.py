@@ -13,7 +13,8 @@ from casemix.data.estimates import published_observations, set_aside_uninformati
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.panel import Observations, Panel
-from casemix.data.patients import Patients, read_outcomes
+from casemix.data.outcomes import read_outcomes
+from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
 from casemix.data.reading import fold
 from casemix.data.table import Table
@@ -58,7 +59,8 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
             for group in spec.outcomes
             for name in group.count
         }
-        observations = Patients(outcomes, exposures, design, cell, shape).observations(spec.outcomes)
+        patients = Patients(outcomes, exposures, design, cell, shape, table.frame.index.to_numpy())
+        observations = patients.observations(spec.outcomes)
 
     observations = _spelt_as_in_signs(spec, observations)
     _check_identified(spec, observations, table.notes)
@@ -148,4 +150,6 @@ def _check_identified(spec: FactorSpec, observations: Observations, notes: list[
                 "`signs`, or fit that measure in a study of its own."
             )
     if unlisted := [name for name, row in zip(names, signs, strict=True) if not row.any()]:
-        notes.append(f"No factor lists {listing(unlisted)}, so their loadings are shrunk towards 0.")
+        notes.append(
+            f"No factor lists {listing(unlisted)}, so their loadings are shrunk towards 0."
+        )

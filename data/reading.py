@@ -75,7 +75,9 @@ def _from_frame(source: Any) -> pd.DataFrame:
     if type(source).__module__.startswith("polars"):
         source = source.lazy().collect().to_pandas()
     if not isinstance(source, pd.DataFrame):
-        raise InputError(f"Give a pandas or Polars frame, or a path, not a {type(source).__name__}.")
+        raise InputError(
+            f"Give a pandas or Polars frame, or a path, not a {type(source).__name__}."
+        )
     if levels := [name for name in source.index.names if name and name not in source.columns]:
         source = source.reset_index(levels)
     numbered = pd.api.types.is_integer_dtype(source.index) and source.index.is_unique
@@ -124,7 +126,10 @@ def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
         pa.py_buffer(text.encode() + b"\n" * (not text.endswith(("\n", "\r")))),
         pyarrow.csv.ReadOptions(column_names=positions, skip_rows=header_line, use_threads=False),
         pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note_ragged
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=note_ragged,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
     ).to_pandas()
@@ -140,7 +145,9 @@ def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
 def _read_excel(path: Path, key: str, sheet: str | None) -> pd.DataFrame:
     with pd.ExcelFile(path, engine="calamine") as book:
         if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}")
+            raise InputError(
+                f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
+            )
         names = book.sheet_names if sheet is None else [sheet]
         sheets = book.parse(names, header=None, dtype=str, na_filter=False)
     tops = {name: cells.head(HEADER_WITHIN).to_numpy().tolist() for name, cells in sheets.items()}

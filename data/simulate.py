@@ -54,8 +54,14 @@ STUDY: dict[str, Any] = {
         {"continuous": OUTPATIENT[1:], "given": "visit"},
     ],
     "factors": {
-        "inpatient": {"serial": "markov", "signs": dict(zip(INPATIENT, [-1, -1, -1, 1], strict=True))},
-        "outpatient": {"serial": "markov", "signs": dict(zip(OUTPATIENT, [1, 1, -1, 1], strict=True))},
+        "inpatient": {
+            "serial": "markov",
+            "signs": dict(zip(INPATIENT, [-1, -1, -1, 1], strict=True)),
+        },
+        "outpatient": {
+            "serial": "markov",
+            "signs": dict(zip(OUTPATIENT, [1, 1, -1, 1], strict=True)),
+        },
     },
 }
 

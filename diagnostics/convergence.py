@@ -92,4 +92,6 @@ def importance_weights(log_weights: np.ndarray) -> Weights:
         flat, k = array_stats.psislw(-flat)  # it takes log-likelihoods, and negates them
         pareto_k = float(k)
     weights = np.exp(flat - logsumexp(flat))
-    return Weights(weights.reshape(log_weights.shape), pareto_k, 1 / (flat.size * weights @ weights))
+    return Weights(
+        weights.reshape(log_weights.shape), pareto_k, 1 / (flat.size * weights @ weights)
+    )

@@ -23,12 +23,19 @@ def summarise(draws: xr.DataArray) -> pd.DataFrame:
     return pd.DataFrame(_moments(draws.to_numpy().reshape(-1, len(index))), index)
 
 
-def parameter_table(posterior: xr.Dataset, convergence: dict[str, xr.Dataset]) -> pd.DataFrame:
+def parameter_table(
+    posterior: xr.Dataset, convergence: dict[str, xr.Dataset], informed: xr.DataArray
+) -> pd.DataFrame:
+    """A row for each parameter, except where `informed` says that it only repeats its prior."""
     tables = []
     for name, draws in posterior.items():
         table = summarise(draws)
         for statistic in ("ess_bulk", "r_hat"):
             table[statistic] = convergence[str(name)][statistic].to_numpy().ravel()
+        if set(informed.dims) <= set(draws.dims):
+            table = table[
+                informed.broadcast_like(convergence[str(name)]["r_hat"]).to_numpy().ravel()
+            ]
         table.insert(0, "parameter", [element_name(str(name), labels) for labels in table.index])
         tables.append(table)
     return pd.concat(tables, ignore_index=True)
@@ -54,7 +61,9 @@ def score_table(score: xr.DataArray, observed: xr.DataArray, peers: np.ndarray) 
                 ranks[3, members] = members.sum()
             names = ["rank", "rank_lower", "rank_upper", "units_ranked"]
             columns = {name: pd.array(r, "Int64") for name, r in zip(names, ranks, strict=True)}
-            tables.append(pd.DataFrame({"unit": units, **at, **moments, **columns, "observed": present}))
+            tables.append(
+                pd.DataFrame({"unit": units, **at, **moments, **columns, "observed": present})
+            )
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 

@@ -57,7 +57,9 @@ class Mixing:
             self.shortfall = max(self.shortfall, needed / max(ess, 1), (r_hat - 1) / (allowed - 1))
             if r_hat > allowed:
                 where = _where(name, found.r_hat, r_hat)
-                problems.append(f"The chains disagree on {where}: R-hat is {r_hat:.3f}, over {allowed}.")
+                problems.append(
+                    f"The chains disagree on {where}: R-hat is {r_hat:.3f}, over {allowed}."
+                )
             elif ess < needed:
                 where = _where(name, found.ess_bulk, ess)
                 problems.append(f"{where} has only {ess:.0f} effective draws, and needs {needed}.")
@@ -81,4 +83,6 @@ class Mixing:
 
 def _where(name: str, values: xr.DataArray, value: float) -> str:
     index = np.argwhere(values.to_numpy() == value)[0]
-    return element_name(name, [values[dim].values[i] for dim, i in zip(values.dims, index, strict=True)])
+    return element_name(
+        name, [values[dim].values[i] for dim, i in zip(values.dims, index, strict=True)]
+    )

@@ -34,7 +34,9 @@ DIVERGENT = 1000  # an error in the energy
 
 @jax.jit
 def _propose(noise: Array, memory: float, seed: Array) -> Array:
-    return memory * noise + jnp.sqrt(1 - memory**2) * jax.random.normal(jax.random.key(seed), noise.shape)
+    return memory * noise + jnp.sqrt(1 - memory**2) * jax.random.normal(
+        jax.random.key(seed), noise.shape
+    )
 
 
 _choose = jax.jit(jnp.where)

@@ -57,7 +57,9 @@ def sample_factor_model(
 
     cells = {"measure": panel.measure_names, "period": panel.periods, "unit": panel.units}
     moments = (np.where(panel.observations.seen, m, np.nan) for m in route.eta_moments())
-    eta = xr.Dataset({n: (list(cells), m) for n, m in zip(["mean", "sd"], moments, strict=True)}, cells)
+    eta = xr.Dataset(
+        {n: (list(cells), m) for n, m in zip(["mean", "sd"], moments, strict=True)}, cells
+    )
     _, pareto_k, efficiency = weighted.weights()
     record = {
         "draws": route.length,
@@ -134,7 +136,9 @@ def _converge(
 def _promising(job: Job) -> bool:
     """Whether importance weights may do, judged on draws from the curvature at the mode."""
     size, normal = len(job.density.origin), job.rng.standard_normal
-    pilot = (draw_effects(job.density, normal(size), normal(job.noise_shape)) for _ in range(PILOT_DRAWS))
+    pilot = (
+        draw_effects(job.density, normal(size), normal(job.noise_shape)) for _ in range(PILOT_DRAWS)
+    )
     return bool(np.var([float(effects.log_weight) for effects in pilot]) < 0.7)
 
 

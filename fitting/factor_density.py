@@ -45,7 +45,9 @@ class FactorDensity(NamedTuple):
     scale: Array  # unconstrained variables = origin + scale @ point
 
     @classmethod
-    def of(cls, shared: SharedModel, flat: FlatModel, n_periods: int, n_units: int) -> "FactorDensity":
+    def of(
+        cls, shared: SharedModel, flat: FlatModel, n_periods: int, n_units: int
+    ) -> "FactorDensity":
         """The density before its sites are fitted."""
         discrete = [p for p in shared.likelihoods if isinstance(p, DiscreteLikelihood)]
         normal = [p for p in shared.likelihoods if isinstance(p, NormalLikelihood)]
@@ -57,7 +59,9 @@ class FactorDensity(NamedTuple):
         )
         return cls(
             flat.function(outputs),
-            jax.device_put([part.measures for part in discrete] + [part.measures for part in normal]),
+            jax.device_put(
+                [part.measures for part in discrete] + [part.measures for part in normal]
+            ),
             [ExactLikelihood.of(part, n_periods, n_units) for part in discrete],
             [],
             *jax.device_put((np.zeros(flat.size), np.eye(flat.size))),
@@ -105,7 +109,9 @@ class Conditional:
         psi, lasting_sd = between.psi[slots][..., None], between.lasting_sd[slots][..., None, None]
         parts = [
             self._in_slots(part, measures)
-            for part, measures in zip([q for _, q in self.sites] + normal, density.measures, strict=True)
+            for part, measures in zip(
+                [q for _, q in self.sites] + normal, density.measures, strict=True
+            )
         ]
         likelihood = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, axis=-3), *parts)
         self.units = Units(Prior(mean, loading, psi, lasting_sd, between.cholesky), likelihood)
@@ -116,10 +122,14 @@ class Conditional:
     def _in_slots(self, part: Quadratic, measures: Array) -> Quadratic:
         def arranged(array: Array, axes: int) -> Array:
             shape = (len(measures),) * axes + (measures.shape[1], *self.cells)
-            full = array.reshape(shape) if array.ndim < len(shape) else jnp.broadcast_to(array, shape)
+            full = (
+                array.reshape(shape) if array.ndim < len(shape) else jnp.broadcast_to(array, shape)
+            )
             return self._padded(full, axes)
 
-        return Quadratic(arranged(part.centre, 1), arranged(part.gradient, 1), arranged(part.precision, 2))
+        return Quadratic(
+            arranged(part.centre, 1), arranged(part.gradient, 1), arranged(part.precision, 2)
+        )
 
     def effects(self, noise: Array) -> Effects:
         score, slotted = self.units.draw(noise)

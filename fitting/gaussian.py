@@ -89,13 +89,16 @@ class Units:
         v, uv = (a.transpose(1, 2, 0, 3, 4).reshape(-1, size, n_units) for a in (v, uv))
         q = (
             r_inverse[:, :, None, :, None] * jnp.eye(n_factors)[:, None, :, None, None]
-            + same_period.transpose(0, 2, 1, 3)[:, :, :, None] * jnp.eye(n_periods)[:, None, :, None]
+            + same_period.transpose(0, 2, 1, 3)[:, :, :, None]
+            * jnp.eye(n_periods)[:, None, :, None]
         ).reshape(size, size, n_units)
         # Only log det Q needs Q's derivative, which is tr(Q⁻¹ dQ).
         v_fixed, uv_fixed = lax.stop_gradient((v, uv))
         lasting = sum_of(a[:, None] * b for a, b in zip(v_fixed, uv_fixed, strict=True))
         self._q_inverse, q_log_det = invert_large(lax.stop_gradient(q) - lasting)
-        qv, quv = (long_matvec(self._q_inverse, a.swapaxes(0, 1)[:, :, None]) for a in (v_fixed, uv_fixed))
+        qv, quv = (
+            long_matvec(self._q_inverse, a.swapaxes(0, 1)[:, :, None]) for a in (v_fixed, uv_fixed)
+        )
         trace = (self._q_inverse * q).sum() - (qv * uv + quv * v).sum()
         self._log_det = (
             passing_log_det.sum()

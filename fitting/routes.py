@@ -67,11 +67,15 @@ class Route:
     def extend(self, draws: int, tune: int) -> None:
         """Run each chain for more draws, in coordinates learnt from the draws so far."""
         if self.recent.shape[1] > 1:
-            root = np.asarray(self.job.density.scale) @ sample_root(self.job.density.points(self.recent))
+            root = np.asarray(self.job.density.scale) @ sample_root(
+                self.job.density.points(self.recent)
+            )
             self.density = self.density._replace(scale=jax.device_put(root))
         new = self._sample(self.density.points(self.recent[:, -1]), draws, tune)
         new = new._replace(variables=self.density.variables(new.variables))
-        self._runs = [Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))]
+        self._runs = [
+            Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))
+        ]
         self.recent = self._runs[0].variables
 
     def posterior(self) -> Draws:
@@ -107,7 +111,9 @@ class WeightedRoute(Route):
         job, chains = self.job, len(starts)
         request = Request(starts, job.seeds(), tune, draws, self.target_accept)
         with job.progress.stage(f"Sampling with {job.settings.sampler}", chains * (tune + draws)):
-            nuts = SAMPLERS[job.settings.sampler](marginal_gradient, self.density, request, job.progress)
+            nuts = SAMPLERS[job.settings.sampler](
+                marginal_gradient, self.density, request, job.progress
+            )
         seeds = job.seeds()
 
         def run(chain: int) -> list[tuple]:

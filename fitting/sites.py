@@ -45,7 +45,9 @@ class Sites(NamedTuple):
         d, c = coefficients.flat() - self.centre, coefficients.attenuation[:, None]
         constant = (d * (self.gradient - (self.precision * d[:, None]).sum(-1) / 2)).sum()
         gradient = self.effects.gradient - (self.cross * d[:, None]).sum(-1)
-        return constant, Quadratic(self.effects.centre / c, c * gradient, c**2 * self.effects.precision)
+        return constant, Quadratic(
+            self.effects.centre / c, c * gradient, c**2 * self.effects.precision
+        )
 
 
 class ExactLikelihood(NamedTuple):
@@ -136,7 +138,9 @@ def fit_sites(
     attenuation, slopes, shape = map(np.asarray, coefficients)
     return jax.device_put(
         Sites(
-            Quadratic(attenuation[:, None] * eta, by_cell(row_gradient), _definite(by_cell(row_precision))),
+            Quadratic(
+                attenuation[:, None] * eta, by_cell(row_gradient), _definite(by_cell(row_precision))
+            ),
             cross.transpose(0, 2, 3, 1),
             np.column_stack([slopes.reshape(n_strata, size), shape]),
             np.column_stack([with_x(row_gradient), by_stratum(shape_gradient)]),

@@ -18,7 +18,7 @@ import pytensor.tensor as pt
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.panel import Panel
 from casemix.models.serial import serial_cholesky
-from casemix.models.terms import Tensor, data, half_normal, paper_sd, report
+from casemix.models.terms import Tensor, data, half_normal, report, unit_sd
 
 
 class BetweenUnits(NamedTuple):
@@ -50,7 +50,6 @@ def between_units(spec: FactorSpec, panel: Panel) -> BetweenUnits:
         loading = 0.25 * signs + 0.1 * pm.Normal("loading_raw", shape=signs.shape)
     else:
         loading = _oriented_loadings(signs)
-    unit_sd = paper_sd if paper else half_normal
     intercept = data(centre) + data(level_sd) * pm.Normal("intercept_raw", shape=shape)
     loading = data(spread) * loading
     report("loading", loading, measure=names, factor=spec.factors)
@@ -63,10 +62,12 @@ def between_units(spec: FactorSpec, panel: Panel) -> BetweenUnits:
     # three periods or more can tell the factor from passing noise.
     psi, lasting_sd = pt.as_tensor(np.zeros(shape)), pt.as_tensor(np.zeros(n_measures))
     if n_measures > 1 or (n_periods > 2 and {"markov", "nonstationary"} & set(serial.values())):
-        psi = data(spread) * unit_sd("psi_raw", shape)
+        psi = data(spread) * unit_sd("psi_raw", panel.observations.seen.any(-1), paper=paper)
         report("psi", psi, measure=names, period=periods)
     if spec.lasting_effects and n_measures > 1 and n_periods > 1:
-        lasting_sd = data(spread[:, 0]) * unit_sd("lasting_sd_raw", (n_measures,))
+        lasting_sd = data(spread[:, 0]) * unit_sd(
+            "lasting_sd_raw", np.ones(n_measures), paper=paper
+        )
         report("lasting_sd", lasting_sd, measure=names)
 
     expected_score = pt.as_tensor(np.zeros((len(serial), len(panel.units))))

@@ -50,5 +50,7 @@ def full_model(spec: FactorSpec, panel: Panel) -> pm.Model:
         cells = {"unit": panel.units, "period": panel.periods}
         report("score", score.T, **cells, factor=spec.factors)
         report("eta", eta.T, **cells, measure=panel.measure_names)
-        pm.Potential("likelihood", sum(part.total(eta[part.measures]) for part in shared.likelihoods))
+        pm.Potential(
+            "likelihood", sum(part.total(eta[part.measures]) for part in shared.likelihoods)
+        )
     return model

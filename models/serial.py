@@ -44,7 +44,9 @@ def serial_cholesky(serial: dict[str, Serial], periods: pd.Index, time: np.ndarr
             "correlation",
             pt.stack([(cholesky[f] @ cholesky[f].T)[first, second] for f in free]),
             unstructured_factor=free,
-            period_pair=[f"{periods[s]} & {periods[t]}" for s, t in zip(first, second, strict=True)],
+            period_pair=[
+                f"{periods[s]} & {periods[t]}" for s, t in zip(first, second, strict=True)
+            ],
         )
     return pt.stack(list(cholesky.values()))
 

@@ -42,9 +42,13 @@ def half_normal(name: str, shape: tuple[int, ...]) -> Tensor:
     return pm.HalfNormal(name, shape=shape, default_transform=_Softplus())
 
 
-def paper_sd(name: str, shape: tuple[int, ...]) -> Tensor:
-    """A standard deviation whose precision is Gamma(0.001, 0.001), as in section 3.1."""
-    return pm.Gamma(f"{name}_precision", 0.001, 0.001, shape=shape) ** -0.5
+def unit_sd(name: str, has_data: np.ndarray, *, paper: bool) -> Tensor:
+    """Standard deviations: half-normal, or with the paper's Gamma(0.001, 0.001) precisions."""
+    if not paper:
+        return half_normal(name, has_data.shape)
+    # No sampler can explore that prior alone, and without data the value has no effect.
+    diffuse = data(np.where(has_data, 0.001, 1))
+    return pm.Gamma(f"{name}_precision", diffuse, diffuse, shape=has_data.shape) ** -0.5
 
 
 def report(name: str, value: Tensor, **coords: Any) -> Tensor:

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 
 from casemix.data.panel import DiscreteRows, NormalBlock, NormalEstimates, Panel
 from casemix.models.discrete import FAMILIES
-from casemix.models.terms import Tensor, data, half_normal, paper_sd, report
+from casemix.models.terms import Tensor, data, half_normal, report, unit_sd
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -122,7 +122,8 @@ class WithinUnits:
         strata = blocks * self.n_periods
         attenuation, shape = pt.as_tensor(np.ones(strata)), pt.as_tensor(np.zeros(strata))
         if rows.family == "probit" and k > 1:
-            tau = (paper_sd if self.paper else half_normal)(f"tau_raw_{index}", (strata,))
+            paired = self.panel.observations.seen[members].any(-1).sum(0) > 1
+            tau = unit_sd(f"tau_raw_{index}", paired, paper=self.paper)
             self._report("tau", "binary_group", members, tau)
             attenuation, shape = (1 + tau**2) ** -0.5, tau**2 / (1 + tau**2)
         elif rows.family == "negative_binomial":
@@ -178,7 +179,10 @@ class WithinUnits:
         n = data(block.n.astype(float))
         score = n[..., None] * (residual @ precision)
         constant = (
-            (data(block.n.sum(-1).astype(float)) * (log_det - LOG_2PI * block.seen.sum(1)[:, None])).sum()
+            (
+                data(block.n.sum(-1).astype(float))
+                * (log_det - LOG_2PI * block.seen.sum(1)[:, None])
+            ).sum()
             - (within_cells * precision).sum()
             - (score * residual).sum()
         ) / 2

@@ -1,0 +1,137 @@
+"""The longitudinal factor model, as users meet it."""
+
+import platform
+import time
+import warnings
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from casemix.data.factor_spec import FactorSpec
+from casemix.data.panel import Panel
+from casemix.data.prepare import prepare_panel
+from casemix.data.spec import SamplerSpec
+from casemix.diagnostics.factor_checks import contradicted_signs, outlying_cells, switching
+from casemix.diagnostics.tables import parameter_table, score_table
+from casemix.diagnostics.verdict import Verdict
+from casemix.factor_fit import FactorFit, UntrustedFitWarning
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from casemix.fitting.factor import FactorDraws
+
+PACKAGES = "casemix pymc pytensor jax nutpie numpyro numpy pandas formulaic".split()
+
+
+class FactorModel(FactorSpec):
+    """Quality scores and ranks of providers over time, from several outcomes at once.
+
+    The arguments are the keys of a study file; docs/factor-model.md lists them, with the
+    equations and priors.
+
+    >>> import casemix as cm
+    >>> model = cm.FactorModel(
+    ...     unit="hospital",
+    ...     period="year",
+    ...     casemix="age + sex",
+    ...     outcomes=[{"binary": ["died", "infection"]}],
+    ...     factors={"safety": {"signs": {"died": -1, "infection": -1}}},
+    ... )
+    """
+
+    def build(self, data: Any) -> "pm.Model":
+        """The full PyMC model for these data, to inspect, extend or sample yourself."""
+        panel = prepare_panel(self, data)
+        from casemix.models.factor import full_model
+
+        return full_model(self, panel)
+
+    def fit(self, data: Any, *, progress: bool = True, **settings: Any) -> FactorFit:
+        """Fit a pandas or Polars frame, or a file.
+
+        `settings` are the keys of a study's ``[fit]`` table: sampler, seed, chains, draws, tune,
+        target_accept and budget. A fit that is not to be trusted says so, and warns.
+        """
+        started, sampling = time.perf_counter(), SamplerSpec(**settings)
+        panel = prepare_panel(self, data)
+        # Imported only now, so that bad input is refused at once.
+        from casemix.fitting.factor import sample_factor_model
+        from casemix.fitting.progress import Progress
+
+        draws = sample_factor_model(self, panel, sampling, Progress(show=progress))
+        known = self._known(panel)
+        verdict = _verdict(panel, draws, known)
+        tables = {
+            "scores": _scores(panel, draws.posterior["score"], known, verdict),
+            "parameters": parameter_table(
+                draws.posterior.drop_vars("score"), draws.mixing.by_variable, known["measured"]
+            ),
+        }
+        summary = {
+            "model": "factor",
+            "trusted": verdict.trusted,
+            "problems": verdict.problems,
+            "cautions": verdict.cautions,
+            **panel.account,
+            "n_units": len(panel.units),
+            "n_periods": len(panel.periods),
+            **sampling.model_dump(),
+            **draws.record,
+            **draws.mixing.summary,
+            "seconds": round(time.perf_counter() - started, 1),
+            "study": self.model_dump(mode="json", exclude_defaults=True),
+            "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+        }
+        groups = {
+            "posterior": draws.posterior,
+            "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), draws.diverging)}),
+            "constant_data": known,
+            "effects": draws.eta,
+        }
+        if not verdict.trusted:
+            warnings.warn(" ".join(verdict.problems), UntrustedFitWarning, stacklevel=2)
+        return FactorFit(summary, tables, xr.DataTree.from_dict(groups))
+
+    def _known(self, panel: Panel) -> xr.Dataset:
+        """What the data and the study fix, labelled like the draws."""
+        seen, measures = panel.observations.seen, panel.observations.measures
+        signs = self.sign_matrix(panel.measure_names)
+        return xr.Dataset(
+            {
+                "signs": (("measure", "factor"), signs),
+                "link": ("measure", [measure.link for measure in measures]),
+                "spread": ("measure", [measure.spread for measure in measures]),
+                "time": ("period", panel.time),
+                "measured": (("measure", "period"), seen.any(-1)),
+                # A unit is ranked on a factor where it has data on one of the factor's measures.
+                "observed": (("unit", "period", "factor"), seen.T @ (signs != 0)),
+            },
+            {
+                "unit": list(panel.units),
+                "period": list(panel.periods),
+                "measure": panel.measure_names,
+                "factor": list(self.factors),
+            },
+        )
+
+
+def _verdict(panel: Panel, draws: "FactorDraws", known: xr.Dataset) -> Verdict:
+    loading, misfits = draws.posterior["loading"] / known["spread"], panel.observations.misfits
+    return (
+        Verdict(*([m.message for m in misfits if m.gross == gross] for gross in (True, False)))
+        + outlying_cells(draws.eta["mean"], draws.eta["sd"])
+        + switching(loading)
+        + contradicted_signs(loading, known["signs"])
+        + draws.mixing.verdict
+    )
+
+
+def _scores(panel: Panel, score: xr.DataArray, known: xr.Dataset, verdict: Verdict) -> pd.DataFrame:
+    peers = panel.unit_traits.get("peer_group", np.zeros(len(panel.units)))
+    table = score_table(score, known["observed"], np.asarray(peers))
+    # The verdict travels with the scores, which are often passed on alone.
+    return table.join(panel.unit_traits, on="unit").assign(trusted=verdict.trusted)

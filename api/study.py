@@ -1,0 +1,54 @@
+"""Study files: a model's arguments, its data and its `[fit]` settings, in TOML."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from casemix.data.errors import InputError, suggestion
+from casemix.data.spec import SamplerSpec
+from casemix.factor_fit import FactorFit
+from casemix.factor_model import FactorModel
+
+MODELS = {"factor": FactorModel}
+OWN_KEYS = ["model", "data", "fit"]
+
+
+@dataclass(frozen=True)
+class Study:
+    model: FactorModel
+    data: Path
+    settings: dict[str, Any]
+
+    def fit(self, **settings: Any) -> FactorFit:
+        """Fit the study. Keywords take the place of those in its `[fit]` table."""
+        return self.model.fit(self.data, **self.settings | settings)
+
+
+def read_study(path: str | Path) -> Study:
+    """Read and check a study file. Its paths are relative to the file."""
+    path = Path(path).expanduser()
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot open the study {str(path)!r}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}") from None
+
+    known = {key for model in MODELS.values() for key in model.model_fields} | set(OWN_KEYS)
+    for key in keys.keys() - known:
+        raise InputError(f"Unknown key {key!r} in {path.name}. {suggestion(key, sorted(known))}")
+    name, data, settings = keys.pop("model", None), keys.pop("data", None), keys.pop("fit", {})
+    if not isinstance(name, str) or name not in MODELS:
+        raise InputError(f"{path.name} must name its `model`. {suggestion(str(name), MODELS)}")
+    if not (isinstance(data, str) and isinstance(keys.get("unit_data", ""), str)):
+        raise InputError(f'{path.name} must name its tables as files: data = "patients.csv".')
+    if not isinstance(settings, dict):
+        raise InputError(f"In {path.name}, `fit` must be a table that starts with [fit].")
+    if "unit_data" in keys:
+        keys["unit_data"] = path.parent / Path(keys["unit_data"]).expanduser()
+    try:
+        SamplerSpec(**settings)
+    except InputError as error:
+        raise InputError(f"[fit] {error}") from None
+    return Study(MODELS[name](**keys), path.parent / Path(data).expanduser(), settings)

@@ -1,0 +1,78 @@
+"""What a fit found, and whether to trust it, in plain words."""
+
+import textwrap
+from typing import Any
+
+import pandas as pd
+
+
+def unit_names(scores: pd.DataFrame) -> pd.Series:
+    """Each row's unit, with its name where `unit_data` gave one."""
+    unit = scores["unit"].astype(str)
+    if "name" not in scores:
+        return unit
+    return unit.mask(scores["name"] != "", scores["name"] + " (" + unit + ")")
+
+
+def factor_findings(scores: pd.DataFrame) -> list[str]:
+    """A sentence or two for each factor, on the last period with data."""
+    findings, several = [], scores["period"].nunique() > 1
+    for factor, rows in scores[scores["observed"]].groupby("factor", sort=False):
+        last = [period for period in scores["period"].unique() if (rows["period"] == period).any()][
+            -1
+        ]
+        rows = rows[rows["period"] == last].sort_values("mean", ascending=False)
+        above, below = rows[rows["lower"] > 0], rows[rows["upper"] < 0][::-1]
+        text = (
+            f"{factor}{f' in {last}' * several}: of {len(rows):,} units, {len(above):,} above "
+            f"average and {len(below):,} below, by their 95% intervals."
+        )
+        for word, units in [("Highest", above), ("Lowest", below)]:
+            if len(units):
+                text += f" {word}: {', '.join(unit_names(units.head(3)))}."
+        findings.append(text)
+    return findings
+
+
+def data_sentences(summary: dict[str, Any]) -> list[str]:
+    aside = [f"Set aside {n:,} rows: {why}." for why, n in summary["rows_set_aside"].items()]
+    return [
+        f"Used {summary['rows_used']:,} of {summary['rows_read']:,} rows.",
+        *aside,
+        *summary["notes"],
+    ]
+
+
+def sampling_sentence(summary: dict[str, Any]) -> str:
+    if summary["correction"] == "exact chain":
+        method = "Importance weights were too uneven, so a chain on the full model took over"
+    elif summary["pareto_k"] is None:
+        method = "The units' effects were integrated out exactly"
+    else:
+        method = f"Resampled to the exact likelihood, with Pareto k {summary['pareto_k']:.2f}"
+    return (
+        f"{summary['chains']} chains of {summary['draws']:,} draws ({summary['sampler']}). {method}. "
+        f"Largest R-hat {summary['max_r_hat'] or float('inf'):.3f}; at least "
+        f"{summary['min_ess_bulk']:,.0f} effective draws of every loading, correlation and score; "
+        f"{summary['divergences']:,} divergences."
+    )
+
+
+def fit_text(summary: dict[str, Any], findings: list[str]) -> str:
+    def bullets(title: str, lines: list[str]) -> list[str]:
+        wrapped = [
+            textwrap.fill(x, 96, initial_indent="  - ", subsequent_indent="    ") for x in lines
+        ]
+        return ["\n".join([title, *wrapped])] if lines else []
+
+    periods = f"{summary['n_periods']} period{'s' * (summary['n_periods'] > 1)}"
+    verdict = "Trusted." if summary["trusted"] else "NOT TO BE TRUSTED."
+    return "\n\n".join(
+        [
+            f"Factor model of {summary['n_units']:,} units in {periods}.",
+            *bullets(verdict, [*summary["problems"], sampling_sentence(summary)]),
+            *bullets("Findings", findings if summary["trusted"] else []),
+            *bullets("Cautions", summary["cautions"]),
+            *bullets("Data", data_sentences(summary)),
+        ]
+    )

@@ -1,0 +1,101 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import tomli_w
+from studies import PUBLISHED, published
+
+import casemix as cm
+
+COMMAND = [sys.executable, "-m", "casemix"]
+
+
+def study_in(folder, table=None, **keys):
+    (published() if table is None else table).to_csv(folder / "rates.csv", index=False)
+    study = {"model": "factor", "data": "rates.csv"} | PUBLISHED | keys
+    (folder / "study.toml").write_text(tomli_w.dumps(study))
+    return ["fit", str(folder / "study.toml"), "--out", str(folder / "results")]
+
+
+def run(arguments):
+    return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True)
+
+
+def test_demo_at_the_papers_size(tmp_path):
+    result = run(["demo", "--out", str(folder := tmp_path / "demo")])
+    assert result.returncode == 0, result.stderr
+    summary = json.loads((folder / "summary.json").read_text())
+    assert summary["trusted"]
+    assert summary["rows_used"] == 232_943
+    assert summary["min_ess_bulk"] >= 400
+    both = pd.read_csv(folder / "scores.csv").merge(pd.read_csv(folder / "true_scores.csv"))
+    assert len(both) == 22 * 6 * 2
+    assert both["mean"].corr(both.score) > 0.8
+    assert both.score.between(both.lower, both.upper).mean() > 0.85  # one study; 20 in benchmarks
+    assert cm.read_study(folder / "study.toml").data.exists()
+
+
+def test_a_study_file_gives_the_same_fit_as_python(tmp_path, published_fit):
+    assert run(arguments := study_in(tmp_path)).returncode == 0
+    pd.testing.assert_frame_equal(cm.load(tmp_path / "results").scores(), published_fit.scores())
+    again = run(arguments)
+    assert (again.returncode, "--overwrite" in again.stderr) == (2, True)
+
+
+def test_a_gross_misfit_exits_with_3(tmp_path):
+    table = published()
+    table.loc[40, "rate"] *= 10
+    result = run(study_in(tmp_path, table, fit={"budget": 1}))
+    assert result.returncode == 3
+    assert "Gross misfit: b of unit 003 in period 2017" in result.stdout
+    assert "Not to be trusted" in (tmp_path / "results/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"perod": "year"}, "Did you mean 'period'"),
+        ({"fit": {"sampeler": "numpyro"}}, "Did you mean 'sampler'"),
+        ({"data": "absent.csv"}, "no file"),
+        ({"period": "quarter"}, "no column 'quarter'"),
+    ],
+)
+def test_bad_input_exits_with_2_before_loading_the_engine(keys, message, tmp_path):
+    code = (
+        "import sys; from casemix.cli import main; status = main(sys.argv[1:]);"
+        "assert not {'jax', 'pymc'} & set(sys.modules); sys.exit(status)"
+    )
+    arguments = [sys.executable, "-c", code, *study_in(tmp_path, **keys)]
+    result = subprocess.run(arguments, capture_output=True, text=True)
+    assert result.returncode == 2, result.stderr
+    assert message in result.stderr
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.parametrize("sampler", ["nutpie", "numpyro"])
+def test_ctrl_c_leaves_nothing_behind(sampler, tmp_path):
+    arguments = study_in(tmp_path, fit={"draws": 100_000, "sampler": sampler})
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([*COMMAND, *arguments], **options) as process:
+        assert any("Sampling" in line for line in process.stderr)
+        time.sleep(1.5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+        assert "Traceback" not in process.stderr.read()
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+    assert {path.name for path in tmp_path.iterdir()} == {"rates.csv", "study.toml"}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[2].glob("examples/*.toml")), ids=lambda p: p.name
+)
+def test_examples_are_valid_studies(path):
+    assert cm.read_study(path).model.factors
