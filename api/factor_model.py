@@ -83,7 +83,7 @@ class FactorModel(FactorSpec):
             **draws.record,
             **draws.mixing.summary,
             "seconds": round(time.perf_counter() - started, 1),
-            "study": self.model_dump(mode="json", exclude_defaults=True),
+            "study": self.model_dump(mode="json", exclude_defaults=True, exclude_none=True),
             "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         }
         groups = {

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 ROWS_PER_CHUNK = 128
+CHUNKS_PER_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class DiscreteRows:
     """Weighted rows of discrete outcomes, padded into C chunks of n rows.
 
     All rows of a chunk share a *stratum* (a block in a period), and so their coefficients.
+    C is a multiple of `CHUNKS_PER_BATCH`.
     """
 
     family: Literal["probit", "negative_binomial", "poisson", "binomial"]
@@ -50,6 +52,7 @@ class DiscreteRows:
             cell[order] // n_units, return_index=True, return_counts=True
         )
         chunks = -(-counts // ROWS_PER_CHUNK)
+        chunks[-1] += -chunks.sum() % CHUNKS_PER_BATCH
         owner = np.repeat(np.arange(len(strata)), chunks)
         first = (np.arange(len(owner)) - (chunks.cumsum() - chunks)[owner]) * ROWS_PER_CHUNK
         place = first[:, None] + np.arange(ROWS_PER_CHUNK)

@@ -12,8 +12,8 @@ from casemix.data.errors import InputError, listing, suggestion
 from casemix.data.estimates import published_observations, set_aside_uninformative
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.formula import SafeFormula, other_columns
-from casemix.data.panel import Observations, Panel
 from casemix.data.outcomes import read_outcomes
+from casemix.data.panel import Observations, Panel
 from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
 from casemix.data.reading import fold

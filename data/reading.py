@@ -149,7 +149,7 @@ def _read_excel(path: Path, key: str, sheet: str | None) -> pd.DataFrame:
                 f"{path.name} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
             )
         names = book.sheet_names if sheet is None else [sheet]
-        sheets = book.parse(names, header=None, dtype=str, na_filter=False)
+        sheets = pd.read_excel(book, names, header=None, dtype=str, na_filter=False)
     tops = {name: cells.head(HEADER_WITHIN).to_numpy().tolist() for name, cells in sheets.items()}
     headers = {
         name: row

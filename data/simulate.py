@@ -77,9 +77,17 @@ class Simulation:
 
 
 def simulate_factor(
-    *, patients: int = sum(PATIENTS), units: int = 22, lasting_effects: bool = True, seed: int = 1
+    *,
+    patients: int = sum(PATIENTS),
+    units: int = 22,
+    lasting_effects: bool = True,
+    effect_size: float = 1,
+    seed: int = 1,
 ) -> Simulation:
-    """Simulate the paper's study: 6 years, 8 outcomes, 2 factors and 3 casemix variables."""
+    """Simulate the paper's study: 6 years, 8 outcomes, 2 factors and 3 casemix variables.
+
+    `effect_size` multiplies all differences between units.
+    """
     rng = np.random.default_rng(seed)
     n_years, n_measures = len(YEARS), len(MEANS)
     names = [ascii_uppercase[i] if units <= 26 else f"N{i + 1:04}" for i in range(units)]
@@ -89,6 +97,7 @@ def simulate_factor(
         score[t] = RHO * score[t - 1] + np.sqrt(1 - RHO**2) * score[t]
     lasting = LASTING_SD * lasting_effects * rng.normal(size=(units, n_measures))
     eta = score @ LOADINGS.T + lasting + PSI * rng.normal(size=(n_years, units, n_measures))
+    eta *= effect_size
     beta = BETA_SD * rng.normal(size=(sum(map(len, CASEMIX.values())), n_measures))
     beta = beta + 0.02 * rng.normal(size=(n_years, *beta.shape))
 
@@ -127,6 +136,8 @@ def simulate_factor(
     return Simulation(
         pd.DataFrame(table),
         pd.DataFrame({"score": score.transpose(1, 0, 2).ravel()}, cells).reset_index(),
-        pd.DataFrame({"loading": (PATIENT_SD[:, None] * LOADINGS).ravel()}, pairs).reset_index(),
+        pd.DataFrame(
+            {"loading": (effect_size * PATIENT_SD[:, None] * LOADINGS).ravel()}, pairs
+        ).reset_index(),
         STUDY,
     )

@@ -93,5 +93,5 @@ def importance_weights(log_weights: np.ndarray) -> Weights:
         pareto_k = float(k)
     weights = np.exp(flat - logsumexp(flat))
     return Weights(
-        weights.reshape(log_weights.shape), pareto_k, 1 / (flat.size * weights @ weights)
+        weights.reshape(log_weights.shape), pareto_k, float(1 / (flat.size * weights @ weights))
     )

@@ -68,7 +68,7 @@ def outlying_cells(mean: xr.DataArray, sd: xr.DataArray) -> Verdict:
     deviation = mean - mean.sum("unit") / count
     own = deviation**2 * count / (count - 1)
     others = (deviation**2 + sd**2).sum("unit") - own
-    t = np.sqrt(own / others * (count - 2))
+    t = (own / others * (count - 2)) ** 0.5
     p = 2 * stats.t.sf(t, (count - 2).broadcast_like(t)) * int(mean.count())  # Bonferroni
     outlying = t.where(p < 0.001).to_series().dropna().sort_values(ascending=False)
     if outlying.empty:

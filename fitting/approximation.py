@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from casemix.data.panel import DiscreteRows, Observations
+from casemix.fitting.exact_likelihood import Coefficients
 from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
 from casemix.fitting.laplace import climb, covariance_root
-from casemix.fitting.sites import Coefficients, fit_sites
+from casemix.fitting.sites import fit_sites
 
 ROUNDS = 25
 PAIRS = 12  # antithetic pairs of draws that the sites average over

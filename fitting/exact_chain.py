@@ -28,7 +28,7 @@ from casemix.fitting.factor_density import (
 MEMORIES = (0.7, 0.0)
 # The weights pull gently and cost most, so the marginal gets several leapfrog steps to their one.
 INNER_STEPS = 3
-MOST_STEPS = 64
+MOST_STEPS = 32
 DIVERGENT = 1000  # an error in the energy
 
 
@@ -99,9 +99,9 @@ class ExactChain:
             momentum = momentum + outer / 2 * np.asarray(pull)
             with np.errstate(over="ignore", invalid="ignore"):
                 change = marginal + float(effects.log_weight) - momentum @ momentum / 2 - before
-            if not abs(change) < DIVERGENT:
+            if not -DIVERGENT < change < np.inf:
                 return 0.0, True
 
         if change > -rng.exponential():
             self.point, self.effects, self._marginal = point, effects, (marginal, slope)
-        return float(np.exp(min(change, 0))), False
+        return float(np.exp(np.minimum(change, 0))), False

@@ -25,6 +25,7 @@ LEADING = {"loading", "rho", "rho_trend", "correlation"}
 SCATTER = {"strength": 1.5, "contrast": 0.7, "cross_loading": 0.3, "loading": 1.5, "rho": 1.0}
 SCORE_DRAWS_ALLOWED = 200_000_000  # a longer run stops at 0.8 GB of scores
 PILOT_DRAWS = 40
+HOPELESS = 0.2  # the share of divergent transitions from which no longer run is tried
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def sample_factor_model(
         "device": device.device_kind,
         "precision": str(found.density.origin.dtype),
     }
-    return FactorDraws(posterior, route.diverging, eta, mixing, record)
+    return FactorDraws(posterior, route.run.diverging, eta, mixing, record)
 
 
 def _default_draws(panel: Panel, *, exact: bool) -> int:
@@ -109,7 +110,7 @@ def _converge(
         if not target or route is weighted:
             exact = not weighted.holds()
             if exact:
-                route = ExactRoute(job, weighted.recent)
+                route = ExactRoute(weighted)
             if exact or not target:
                 target = spent = settings.draws or _default_draws(panel, exact=exact)
                 budget = int(settings.budget * target)
@@ -122,6 +123,8 @@ def _converge(
             posterior = label(kept)
             mixing = Mixing(posterior, kept.diverging, leading=LEADING, reported={"score"})
         room = min(budget - spent, SCORE_DRAWS_ALLOWED // kept.score[:, 0].size - target)
+        if kept.diverging.mean() > HOPELESS:
+            return route, mixing, posterior, runs
         if mixing.diverged and route.target_accept < 0.99 and spent + target <= budget:
             route.target_accept = 1 - (1 - route.target_accept) / 5
             route.discard()

@@ -17,9 +17,10 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
+from casemix.fitting.exact_likelihood import Coefficients, ExactLikelihood
 from casemix.fitting.gaussian import Prior, Quadratic, Units
 from casemix.fitting.graphs import FlatModel
-from casemix.fitting.sites import Coefficients, ExactLikelihood, Sites
+from casemix.fitting.sites import Sites
 from casemix.models.factor import SharedModel
 from casemix.models.within_units import DiscreteLikelihood, NormalLikelihood
 
@@ -98,7 +99,7 @@ class Conditional:
         self.expected_score = between.expected_score[:, None]
         self.cells = between.intercept.shape[1], between.expected_score.shape[1]
         self.sites = [s.given(c) for s, c in zip(density.sites, self.coefficients, strict=True)]
-        self.site_constant = sum(constant for constant, _ in self.sites)
+        self.site_constant = sum((constant for constant, _ in self.sites), jnp.zeros(()))
 
         # Parts are laid side by side, padded to one block size with slots that have no data.
         self.k = max(len(measures) for measures in density.measures)
@@ -139,15 +140,17 @@ class Conditional:
             parts.append(slotted[:k, start : start + blocks].reshape(k, -1, self.cells[1]))
             start += blocks
 
-        log_weight = jnp.zeros(self.cells[1])
+        log_weight, total = jnp.zeros(self.cells[1]), -self.site_constant
         for exact, coefficients, (_, sites), eta in zip(
             self.density.exact, self.coefficients, self.sites, parts, strict=False
         ):
-            log_weight += exact.by_unit(eta, coefficients) - sites.terms(eta).sum((0, 1))
+            by_unit, all_units = exact.evaluate(eta, coefficients)
+            of_sites = sites.terms(eta).sum((0, 1))
+            log_weight += by_unit - of_sites
+            total += all_units - of_sites.sum()
 
         order = jnp.argsort(jnp.concatenate([m.ravel() for m in self.density.measures]))
         eta = jnp.concatenate([part.reshape(-1, *self.cells) for part in parts])[order]
-        total = log_weight.sum() - self.site_constant
         return Effects(self.expected_score + score, eta, log_weight, total, self.coefficients)
 
 

@@ -23,23 +23,25 @@ from casemix.models.terms import Tensor
 jax.config.update("jax_enable_x64", True)
 # Otherwise one queue serves the CPU, and chains in different threads take turns.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
-if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+if jax.config.jax_compilation_cache_dir is None:
     jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("casemix")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+REWRITES = mode.JAX.including("local_remove_check_parameter").optimizer
 
 
 def to_jax(inputs: Sequence[Tensor], outputs: Any) -> Partial:
     """A JAX function of `inputs`. `outputs` may be any nesting of tuples, lists and dicts."""
     leaves, structure = jax.tree.flatten(outputs)
-    held = [v for v in graph_inputs(leaves) if isinstance(v, SharedVariable)]
+    held: list[Tensor] = [v for v in graph_inputs(leaves) if isinstance(v, SharedVariable)]
     arguments = [variable.type() for variable in held]
     leaves = clone_replace(leaves, dict(zip(held, arguments, strict=True)))
     graph = FunctionGraph([*arguments, *inputs], leaves)
-    mode.JAX.including("local_remove_check_parameter").optimizer.rewrite(graph)
+    REWRITES.rewrite(graph)
     function = jax_funcify(graph)
 
     def evaluate(data: list[jax.Array], *values: jax.Array) -> Any:
-        return structure.unflatten(function(*data, *values))
+        return jax.tree.unflatten(structure, function(*data, *values))
 
     return Partial(evaluate, [jax.device_put(variable.get_value(borrow=True)) for variable in held])
 
@@ -67,4 +69,4 @@ class FlatModel:
         leaves, structure = jax.tree.flatten(outputs)
         leaves = self.model.replace_rvs_by_values(leaves)
         leaves = clone_replace(leaves, self._values, rebuild_strict=False)
-        return to_jax([self._point], structure.unflatten(leaves))
+        return to_jax([self._point], jax.tree.unflatten(structure, leaves))

@@ -29,8 +29,8 @@ class Request(NamedTuple):
 
 @contextmanager
 def device_for(sampler: str) -> Iterator[Any]:
-    """NumPyro takes a GPU when there is one. nutpie's loop runs on the host, so it keeps the CPU."""
-    before = jax.config.jax_default_device  # type: ignore[attr-defined]
+    """NumPyro takes a GPU when there is one. nutpie loops on the host, so it keeps the CPU."""
+    before = jax.config.jax_default_device
     device = jax.devices("cpu")[0] if sampler == "nutpie" else before or jax.devices()[0]
     jax.config.update("jax_default_device", device)  # the context manager would miss the threads
     try:

@@ -1,6 +1,7 @@
 """Two routes from the marginal density to draws of the full model's posterior."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, NamedTuple
 
 import jax
@@ -57,8 +58,9 @@ class Route:
         return sum(run.diverging.shape[1] for run in self._runs)
 
     @property
-    def diverging(self) -> np.ndarray:
-        return self._runs[0].diverging
+    def run(self) -> Draws:
+        """The draws so far, before any resampling."""
+        return self._runs[0]
 
     def discard(self) -> None:
         self._runs: list[Draws] = []
@@ -76,13 +78,13 @@ class Route:
         self._runs = [
             Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))
         ]
-        self.recent = self._runs[0].variables
+        self.recent = self.run.variables
 
     def posterior(self) -> Draws:
-        return self._runs[0]
+        return self.run
 
     def eta_moments(self) -> tuple[np.ndarray, np.ndarray]:
-        mean, square = sum(self._eta_sums) / (len(self.recent) * self.length)
+        mean, square = np.mean(self._eta_sums, axis=0) / self.length
         return mean, np.sqrt((square - mean**2).clip(0))
 
     def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
@@ -127,7 +129,7 @@ class WeightedRoute(Route):
             return self._gather(run)
 
     def weights(self) -> Weights:
-        return importance_weights(super().posterior().log_weight)
+        return importance_weights(self.run.log_weight)
 
     def holds(self) -> bool:
         _, pareto_k, efficiency = self.weights()
@@ -135,7 +137,7 @@ class WeightedRoute(Route):
 
     def posterior(self) -> Draws:
         """Systematic resampling within each chain keeps the order, so R-hat and ESS stay honest."""
-        kept, weights = super().posterior(), self.weights().weights
+        kept, weights = self.run, self.weights().weights
         chains, draws = weights.shape
         ladder = weights.cumsum(1) / weights.sum(1, keepdims=True)
         rungs = (np.arange(draws) + self.job.rng.random((chains, 1))) / draws
@@ -149,8 +151,11 @@ class ExactRoute(Route):
 
     method = "exact chain"
 
-    def __init__(self, job: Job, recent: np.ndarray) -> None:
-        super().__init__(job, recent)
+    def __init__(self, weighted: WeightedRoute) -> None:
+        # Leave out the draws that the exact likelihood likes least: a chain could stick there.
+        job, recent, log_weight = weighted.job, weighted.recent, weighted.run.log_weight
+        liked = np.sort(np.argsort(-log_weight, axis=1)[:, : ceil(0.7 * weighted.length)], axis=1)
+        super().__init__(job, np.take_along_axis(recent, liked[..., None], axis=1))
         self._chains = [ExactChain(job.noise_shape, seed) for seed in job.seeds()]
 
     def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:

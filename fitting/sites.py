@@ -8,27 +8,12 @@ a cell with no events, where a maximum-likelihood η̂ does not.
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import pytensor.tensor as pt
 from jax import Array
-from jax.tree_util import Partial
 
 from casemix.data.panel import DiscreteRows
+from casemix.fitting.exact_likelihood import Coefficients, ExactLikelihood
 from casemix.fitting.gaussian import Quadratic
-from casemix.fitting.graphs import to_jax
-from casemix.models.within_units import DiscreteLikelihood
-
-
-class Coefficients(NamedTuple):
-    """What a discrete likelihood takes from the shared parameters, for each of S strata."""
-
-    attenuation: Array  # (S,)
-    slopes: Array  # (S, k, P)
-    shape: Array  # (S,)
-
-    def flat(self) -> Array:
-        return jnp.hstack([self.slopes.reshape(len(self.shape), -1), self.shape[:, None]])
 
 
 class Sites(NamedTuple):
@@ -48,50 +33,6 @@ class Sites(NamedTuple):
         return constant, Quadratic(
             self.effects.centre / c, c * gradient, c**2 * self.effects.precision
         )
-
-
-class ExactLikelihood(NamedTuple):
-    """The declared likelihood of some discrete rows, in JAX."""
-
-    predictor: Partial
-    by_row: Partial
-    stratum: Array
-    unit: Array
-
-    @classmethod
-    def of(cls, declared: DiscreteLikelihood, n_periods: int, n_units: int) -> "ExactLikelihood":
-        rows = declared.rows
-        k, blocks = rows.measures.shape
-        effects = pt.tensor(shape=(k, blocks * n_periods, n_units))
-        slopes = pt.tensor(shape=(blocks * n_periods, k, len(rows.x)))
-        xi, shape = pt.tensor(shape=rows.y.shape), pt.tensor(shape=rows.stratum.shape)
-        return cls(
-            to_jax([effects, slopes], declared.predictor(effects, slopes)),
-            to_jax([xi, shape], declared.by_row(xi, shape)),
-            *jax.device_put((rows.stratum, (rows.cell % n_units).astype(np.int32))),
-        )
-
-    def _arguments(self, eta: Array, coefficients: Coefficients) -> tuple[Array, Array]:
-        xi = self.predictor(coefficients.attenuation[:, None] * eta, coefficients.slopes)
-        return xi, coefficients.shape[self.stratum]
-
-    def by_unit(self, eta: Array, coefficients: Coefficients) -> Array:
-        rows = self.by_row(*self._arguments(eta, coefficients))
-        return jax.ops.segment_sum(rows.ravel(), self.unit.ravel(), eta.shape[-1])
-
-    @jax.jit
-    def derivatives(self, eta: Array, coefficients: Coefficients) -> tuple[Array, ...]:
-        """First and second derivatives of each row in ξ, and of each chunk in its shape."""
-        xi, shape = point = self._arguments(eta, coefficients)
-        gradient = jax.grad(lambda *args: self.by_row(*args).sum(), argnums=(0, 1))
-
-        def along(direction: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-            # Rows do not interact, so one direction serves them all.
-            step = direction[:-1, None, None] + 0 * xi, direction[-1] + 0 * shape
-            return jax.jvp(gradient, point, step)
-
-        first, second = jax.vmap(along, out_axes=(None, 0))(jnp.eye(len(xi) + 1))
-        return *first, second[0], second[1][-1]
 
 
 def fit_sites(
@@ -133,20 +74,16 @@ def fit_sites(
         precision[:, first, other] = by_stratum(weighted.transpose(1, 0, 2) @ x.transpose(1, 2, 0))
     cross[:, -1] = by_cell(row_cross)
     precision[:, -1, :-1] = precision[:, :-1, -1] = with_x(row_cross)
-    precision[:, -1, -1] = -by_stratum(shape_second)
+    # Sparse data can be flat or convex in the shape, and sites like that would let it run away.
+    shape_gradient = by_stratum(shape_gradient[:, 0])
+    precision[:, -1, -1] = np.maximum(-by_stratum(shape_second[:, 0]), np.abs(shape_gradient))
 
     attenuation, slopes, shape = map(np.asarray, coefficients)
-    return jax.device_put(
-        Sites(
-            Quadratic(
-                attenuation[:, None] * eta, by_cell(row_gradient), _definite(by_cell(row_precision))
-            ),
-            cross.transpose(0, 2, 3, 1),
-            np.column_stack([slopes.reshape(n_strata, size), shape]),
-            np.column_stack([with_x(row_gradient), by_stratum(shape_gradient)]),
-            precision,
-        )
-    )
+    effects = attenuation[:, None] * eta, by_cell(row_gradient), _definite(by_cell(row_precision))
+    centre = np.column_stack([slopes.reshape(n_strata, size), shape])
+    gradient = np.column_stack([with_x(row_gradient), shape_gradient])
+    shared = cross.transpose(0, 2, 3, 1), centre, gradient, precision
+    return Sites(Quadratic(*jax.device_put(effects)), *jax.device_put(shared))
 
 
 def _definite(precision: np.ndarray) -> np.ndarray:

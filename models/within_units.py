@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from casemix.data.panel import DiscreteRows, NormalBlock, NormalEstimates, Panel
-from casemix.models.discrete import FAMILIES
+from casemix.models.discrete import log_constant, log_kernel
 from casemix.models.terms import Tensor, data, half_normal, report, unit_sd
 
 LOG_2PI = np.log(2 * np.pi)
@@ -55,14 +55,13 @@ class DiscreteLikelihood:
             xi += (slopes[data(self.rows.stratum)] @ x).transpose(1, 0, 2)
         return xi
 
-    def by_row(self, xi: Tensor, shape_by_chunk: Tensor) -> Tensor:
-        family = FAMILIES[self.rows.family]
-        return data(self.rows.weight) * family(xi, shape_by_chunk[:, None], self.rows)
-
     def total(self, eta: Tensor) -> Tensor:
+        rows = self.rows
         by_stratum = eta.reshape((len(self.measures), -1, eta.shape[-1]))
         xi = self.predictor(self.attenuation[:, None] * by_stratum, self.slopes)
-        return self.by_row(xi, self.shape[data(self.rows.stratum)]).sum()
+        shape = self.shape[data(rows.stratum)][:, None]
+        kernel = log_kernel(rows, xi, shape, data(rows.y), data(rows.size))
+        return (data(rows.weight) * (kernel + data(log_constant(rows)))).sum()
 
 
 type Likelihood = NormalLikelihood | DiscreteLikelihood
@@ -125,7 +124,7 @@ class WithinUnits:
             paired = self.panel.observations.seen[members].any(-1).sum(0) > 1
             tau = unit_sd(f"tau_raw_{index}", paired, paper=self.paper)
             self._report("tau", "binary_group", members, tau)
-            attenuation, shape = (1 + tau**2) ** -0.5, tau**2 / (1 + tau**2)
+            attenuation, shape = (1 + tau**2) ** -0.5, pt.log1p(tau**2)
         elif rows.family == "negative_binomial":
             shape = half_normal(f"dispersion_raw_{index}", (strata,)) ** 2
             self._report("dispersion", "count_measure", members, shape)
@@ -149,7 +148,7 @@ class WithinUnits:
         root /= data(sd[:, None])
         precision = (root[:, :, None] * root[:, None]).sum(-1)
 
-        covariance = pt.linalg.inv(precision)
+        covariance: Tensor = pt.linalg.inv(precision)
         sigma = [pt.sqrt(covariance[:, j, j]) for j in range(k)]
         for j in range(k):
             self._report("sigma", "continuous_measure", [members[j]], sigma[j])

@@ -1,4 +1,4 @@
-"""Figures from tidy tables. Colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+"""Figures from tidy tables. The colours are Okabe and Ito's, for colour-blind readers."""
 
 import io
 from math import ceil
@@ -13,7 +13,7 @@ from casemix.reports.findings import unit_names
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8F98"
 NAMED_UP_TO = 60  # units; beyond this, an axis counts them
-STYLE = {
+STYLE: dict = {
     "text.parse_math": False,  # users' labels are text
     "axes.spines.top": False,
     "axes.spines.right": False,

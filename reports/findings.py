@@ -51,8 +51,8 @@ def sampling_sentence(summary: dict[str, Any]) -> str:
     else:
         method = f"Resampled to the exact likelihood, with Pareto k {summary['pareto_k']:.2f}"
     return (
-        f"{summary['chains']} chains of {summary['draws']:,} draws ({summary['sampler']}). {method}. "
-        f"Largest R-hat {summary['max_r_hat'] or float('inf'):.3f}; at least "
+        f"{summary['chains']} chains of {summary['draws']:,} draws ({summary['sampler']}). "
+        f"{method}. Largest R-hat {summary['max_r_hat'] or float('inf'):.3f}; at least "
         f"{summary['min_ess_bulk']:,.0f} effective draws of every loading, correlation and score; "
         f"{summary['divergences']:,} divergences."
     )

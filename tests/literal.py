@@ -65,7 +65,8 @@ def patient_model(table, spread, paper):
         / sd
     )
     if paper:
-        beta_0, beta = 100 * normals("beta_0", *shape[:2]), 100 * normals("beta_z", *shape)
+        beta_0 = sample("beta_0", dist.Normal(0, 100).expand(shape[:2]).to_event())
+        beta = sample("beta_z", dist.Normal(0, 100).expand(shape).to_event())
     else:
         beta_0 = jnp.r_[ndtri(np.nanmean(binary, 0)), 0, 0] + 2.5 * normals("beta_0", *shape[:2])
         common = 2.5 * normals("beta_common", *shape[1:])
@@ -106,14 +107,14 @@ def count_model(table, spread):
 
 def posterior(model, *arguments, draws):
     kernel = numpyro.infer.NUTS(
-        model, target_accept_prob=0.9, init_strategy=numpyro.infer.init_to_median
+        model, target_accept_prob=0.9, init_strategy=numpyro.infer.init_to_feasible
     )
     mcmc = numpyro.infer.MCMC(
         kernel,
-        num_warmup=400,
+        num_warmup=300,
         num_samples=draws,
         num_chains=2,
-        chain_method="vectorized",
+        chain_method="sequential",
         progress_bar=False,
     )
     mcmc.run(jax.random.key(0), *arguments)

@@ -42,7 +42,8 @@ def test_demo_at_the_papers_size(tmp_path):
 
 
 def test_a_study_file_gives_the_same_fit_as_python(tmp_path, published_fit):
-    assert run(arguments := study_in(tmp_path)).returncode == 0
+    arguments = study_in(tmp_path)
+    assert run(arguments).returncode == 0
     pd.testing.assert_frame_equal(cm.load(tmp_path / "results").scores(), published_fit.scores())
     again = run(arguments)
     assert (again.returncode, "--overwrite" in again.stderr) == (2, True)

@@ -45,7 +45,7 @@ def test_events_and_missing_codes():
 def test_kinds_of_covariate():
     assert isinstance(table().covariate("year"), np.ndarray)
     assert list(table().covariate("unit").categories) == ["01", "02", "03"]
-    assert list(table(categorical="code").covariate("code").categories) == ["-99", "1", "2"]
+    assert list(table(categorical="code").covariate("code")) == ["1", "2", "2", "-99", "1"]
     with pytest.raises(InputError, match="letter case"):
         table(FRAME.assign(sex=["m", "M", "f", "f", "m"])).covariate("sex")
 

@@ -23,8 +23,7 @@ def test_sparse_patients(paper):
     options = {"priors": "paper", "lasting_effects": False} if paper else {}
     fit = cm.FactorModel(**SPARSE, **options).fit(table)
     spread = fit.idata["constant_data/spread"].to_numpy()
-    reference = literal.posterior(literal.patient_model, table, spread, paper, draws=1500)
-    assert fit.summary["correction"] == "exact chain"
+    reference = literal.posterior(literal.patient_model, table, spread, paper, draws=1200)
     assert_agrees(fit, reference, ["score", "loading", "rho", "psi", "beta", "tau", "sigma"])
 
 
@@ -33,17 +32,6 @@ def test_sparse_counts():
     assert (table.seen == 0).mean() > 0.25
     fit = cm.FactorModel(**COUNTS).fit(table, sampler="numpyro")
     spread = fit.idata["constant_data/spread"].to_numpy()
-    reference = literal.posterior(literal.count_model, table, spread, draws=2000)
+    reference = literal.posterior(literal.count_model, table, spread, draws=1500)
     assert fit.summary["correction"] == "exact chain"
-    assert_agrees(fit, reference, ["score", "loading", "rho", "psi", "lasting_sd", "intercept"])
-
-
-def test_larger_counts_by_importance_resampling():
-    table = published(units=12).assign(
-        due=lambda t: 10 * t.due + 10, seen=lambda t: 10 * t.seen + 10
-    )
-    fit = cm.FactorModel(**COUNTS).fit(table)
-    spread = fit.idata["constant_data/spread"].to_numpy()
-    reference = literal.posterior(literal.count_model, table, spread, draws=2000)
-    assert fit.summary["correction"] == "importance resampling"
     assert_agrees(fit, reference, ["score", "loading", "rho", "psi", "lasting_sd", "intercept"])

@@ -8,7 +8,7 @@ from scipy.special import expit, ndtr
 
 from casemix.data.panel import DiscreteRows
 from casemix.fitting.graphs import to_jax
-from casemix.models.discrete import FAMILIES
+from casemix.models.discrete import log_constant, log_kernel
 
 
 def by_row(family, xi, shape, y, size=1.0, correlation=0.0):
@@ -25,10 +25,9 @@ def by_row(family, xi, shape, y, size=1.0, correlation=0.0):
         correlation,
     )
     predictor = pt.tensor(shape=(k, 1, n))
-    function = to_jax(
-        [predictor], FAMILIES[family](predictor, pt.as_tensor(np.array([[shape]])), rows)
-    )
-    return np.asarray(function(xi[:, None]))[0]
+    given = map(pt.as_tensor, (np.array([[shape]], dtype=float), rows.y, rows.size))
+    kernel = to_jax([predictor], log_kernel(rows, predictor, *given))(xi[:, None])
+    return (np.asarray(kernel) + log_constant(rows))[0]
 
 
 def test_counts():
@@ -57,7 +56,7 @@ def test_probit_integrates_the_patient_effect_out(k, tau):
         return np.where(y == 0, 1, ndtr(y * (xi + tau * phi))).prod(0) * stats.norm.pdf(phi)
 
     expected = np.log(integrate.quad_vec(given, -10, 10)[0])
-    found = by_row("probit", xi / np.sqrt(1 + tau**2), rho, y, correlation=rho)
+    found = by_row("probit", xi / np.sqrt(1 + tau**2), np.log1p(tau**2), y, correlation=rho)
     np.testing.assert_allclose(found, expected, atol=1e-6 if k < 3 else 1e-3)
 
 

@@ -1,0 +1,58 @@
+"""The example studies on their public data, and the default against exact NUTS on 200 hospitals.
+
+Usage: factor_real_data.py DATA_FOLDER [infections] [stroke_trial] [exact]
+"""
+
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import nutpie
+import pandas as pd
+from measure import describe, timed_fit
+
+import casemix as cm
+from casemix.diagnostics.convergence import convergence
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def example(name, data):
+    study = tomllib.loads((EXAMPLES / f"{name}.toml").read_text())
+    study |= {key: str(data / study[key]) for key in ("data", "unit_data") if key in study}
+    with tempfile.TemporaryDirectory() as folder:
+        describe(name, timed_fit(study, folder))
+        fit = cm.load(Path(folder) / "out")
+    parameters = fit.parameters()
+    print(fit, parameters[parameters.parameter.str.match("loading|rho|lasting")].round(3), sep="\n")
+
+
+def exact(data):
+    study = cm.read_study(EXAMPLES / "infections.toml")
+    model = study.model.model_copy(update={"unit_data": None})
+    table = pd.read_csv(data / study.data.name, dtype={"facility_id": str})
+    chosen = np.random.default_rng(0).choice(table.facility_id.unique(), 200, replace=False)
+    table = table[table.facility_id.isin(chosen)]
+
+    fit = model.fit(table)
+    compiled = nutpie.compile_pymc_model(model.build(table), backend="jax", var_names=["score"])
+    trace = nutpie.sample(compiled, chains=2, tune=600, draws=5000, seed=1, save_warmup=False)
+    ours, theirs = fit.idata["posterior/score"], trace.posterior["score"]
+    draws = ["chain", "draw"]
+    gap = abs(ours.mean(draws) - theirs.mean(draws)) / theirs.std(draws)
+    ratio, reference = ours.std(draws) / theirs.std(draws), convergence(theirs)
+    print(
+        f"Default: {fit.summary['seconds']} s, trusted: {fit.trusted}. Exact NUTS: smallest ESS "
+        f"{reference.ess_bulk.min():.0f}, largest R-hat {reference.r_hat.max():.3f}, "
+        f"{int(trace.sample_stats.diverging.sum())} divergences.\n"
+        f"{gap.size} scores differ by {gap.mean():.3f} sd on average and {gap.max():.3f} at most; "
+        f"their sds are {ratio.min():.2f} to {ratio.max():.2f} times the exact ones."
+    )
+
+
+if __name__ == "__main__":
+    data = Path(sys.argv[1]).resolve()
+    for job in sys.argv[2:] or ["infections", "stroke_trial", "exact"]:
+        exact(data) if job == "exact" else example(job, data)

@@ -1,0 +1,72 @@
+"""Effective draws a second on the paper's model and size: casemix, JAGS and plain PyMC.
+
+Needs `jags` on the path. docs/benchmarks.md explains how the peers' rates are extrapolated.
+"""
+
+import tempfile
+from pathlib import Path
+
+import peers
+from arviz_stats.base import array_stats
+from measure import describe, timed_fit
+
+import casemix as cm
+
+FULL, SMALL = 232_943, 12_000
+# With effects this much larger, the small study has the full one's ratio of signal to noise,
+# which is what decides how well a sampler mixes.
+BOOST = (FULL / SMALL) ** 0.5
+
+
+def worst_ess(chains):
+    return array_stats.ess(chains, chain_axis=0, draw_axis=1).min()
+
+
+def casemix_rate(folder):
+    def fit(name, simulated, cache=None, **keys):
+        simulated.patients.to_parquet(folder / "patients.parquet")
+        summary = timed_fit(
+            simulated.study | {"data": "patients.parquet"} | keys, folder, cache=cache
+        )
+        describe(name, summary)
+        return summary
+
+    fit("default model", cm.simulate_factor(seed=2), folder / "cache")
+    fit("default model again, compile cache warm", cm.simulate_factor(seed=2), folder / "cache")
+    fit("default model, NumPyro", cm.simulate_factor(seed=2), fit={"sampler": "numpyro"})
+    fit("default model, 10x the patients", cm.simulate_factor(patients=10 * FULL, seed=2))
+    simulated = cm.simulate_factor(lasting_effects=False)
+    paper = fit("the paper's model", simulated, priors="paper", lasting_effects=False)
+    return paper["min_ess_bulk"] / paper["seconds"]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        ours = casemix_rate(Path(folder))
+    full = cm.simulate_factor(lasting_effects=False).patients
+    small = cm.simulate_factor(patients=SMALL, effect_size=BOOST, lasting_effects=False).patients
+
+    chains, _ = peers.jags(small, BOOST, 150, draws := 1000, glm=False)
+    _, seconds = peers.jags(full, 1, 2, 8, glm=False)
+    per_draw = worst_ess(chains) / draws
+    rates = {"JAGS": per_draw / seconds}
+    print(
+        f"JAGS: ESS {worst_ess(chains):.0f} from 2 x {draws}; {seconds:.2f} s an iteration",
+        flush=True,
+    )
+
+    chains, gradients, _ = peers.nutpie_run(small, BOOST, 300, draws := 500)
+    *_, seconds = peers.nutpie_run(full, 1, 30, 10, maxdepth=5)
+    rates["plain PyMC"] = worst_ess(chains) / (draws * gradients * seconds)
+    print(
+        f"plain PyMC: ESS {worst_ess(chains):.0f} from 2 x {draws}; {gradients:.0f} gradients a "
+        f"draw; {1000 * seconds:.0f} ms a gradient"
+    )
+
+    print(f"casemix: {ours:.1f} effective draws a second, measured from start to finish")
+    for name, rate in rates.items():
+        print(f"{name}: {rate:.4f} a second, extrapolated; casemix is {ours / rate:,.0f}x as fast")
+
+
+if __name__ == "__main__":
+    main()
