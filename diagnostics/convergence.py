@@ -83,7 +83,7 @@ class Weights(NamedTuple):
 
 
 def importance_weights(log_weights: np.ndarray) -> Weights:
-    from arviz_stats.base import array_stats
+    from arviz_stats.base import array_stats  # slow to import
 
     flat, pareto_k = log_weights.ravel() - log_weights.max(), None
     if not np.isfinite(flat).all():

@@ -25,7 +25,7 @@ from casemix.fitting.factor_density import (
 )
 
 # How much of a unit's noise each redraw keeps. A partial one frees a unit stuck on a high weight.
-MEMORIES = (0.7, 0.0)
+MEMORIES = (0.7, 0.0, 0.7)
 # The weights pull gently and cost most, so the marginal gets several leapfrog steps to their one.
 INNER_STEPS = 3
 MOST_STEPS = 32

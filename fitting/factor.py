@@ -54,7 +54,10 @@ def sample_factor_model(
             job = Job(found.density, noise_shape, settings, rng, progress)
             label = _Labeller(flat, spec, panel)
         weighted = _first_run(job, found.rivals, panel)
-        route, mixing, posterior, runs = _converge(weighted, label, panel)
+        route: Route = weighted
+        while not (route.holds() and (converged := _converge(route, label, panel))):
+            route = ExactRoute(weighted)  # which always holds
+        posterior, mixing = converged
 
     cells = {"measure": panel.measure_names, "period": panel.periods, "unit": panel.units}
     moments = (np.where(panel.observations.seen, m, np.nan) for m in route.eta_moments())
@@ -65,7 +68,7 @@ def sample_factor_model(
     record = {
         "draws": route.length,
         "target_accept": route.target_accept,
-        "runs": runs,
+        "runs": route.runs,
         "correction": route.method,
         "pareto_k": pareto_k,
         "weight_efficiency": efficiency,
@@ -99,41 +102,32 @@ def _first_run(job: Job, rivals: list[np.ndarray], panel: Panel) -> WeightedRout
     return route
 
 
-def _converge(
-    weighted: WeightedRoute, label: "_Labeller", panel: Panel
-) -> tuple[Route, Mixing, xr.Dataset, int]:
-    """Sample until the chains have converged or the budget is spent. Also counts the runs."""
-    job, settings = weighted.job, weighted.job.settings
-    route: Route = weighted
-    target = spent = budget = runs = 0
+def _converge(route: Route, label: "_Labeller", panel: Panel) -> tuple[xr.Dataset, Mixing] | None:
+    """Sample until the chains converge or the budget is spent. None if the route gives way."""
+    job, settings = route.job, route.job.settings
+    draws = spent = settings.draws or _default_draws(panel, exact=isinstance(route, ExactRoute))
+    budget = int(settings.budget * draws)
     while True:
-        if not target or route is weighted:
-            exact = not weighted.holds()
-            if exact:
-                route = ExactRoute(weighted)
-            if exact or not target:
-                target = spent = settings.draws or _default_draws(panel, exact=exact)
-                budget = int(settings.budget * target)
-        if route.length < target:
-            route.extend(target - route.length, settings.tune)
-            continue
-
-        kept, runs = route.posterior(), runs + 1
+        if route.length < draws:
+            route.extend(draws - route.length, settings.tune)
+        if not route.holds():
+            return None
         with job.progress.stage("Checking convergence"):
-            posterior = label(kept)
+            posterior = label(kept := route.posterior())
             mixing = Mixing(posterior, kept.diverging, leading=LEADING, reported={"score"})
-        room = min(budget - spent, SCORE_DRAWS_ALLOWED // kept.score[:, 0].size - target)
+
+        room = min(budget - spent, SCORE_DRAWS_ALLOWED // kept.score[:, 0].size - draws)
         if kept.diverging.mean() > HOPELESS:
-            return route, mixing, posterior, runs
-        if mixing.diverged and route.target_accept < 0.99 and spent + target <= budget:
+            return posterior, mixing
+        if mixing.diverged and route.target_accept < 0.99 and spent + draws <= budget:
             route.target_accept = 1 - (1 - route.target_accept) / 5
             route.discard()
-            spent += target
+            spent += draws
         elif mixing.shortfall > 1 and room > 0:
-            more = min(ceil(target * min(1.4 * mixing.shortfall - 1, 1.5)), room)
-            target, spent = target + more, spent + more
+            more = min(ceil(draws * min(1.4 * mixing.shortfall - 1, 1.5)), room)
+            draws, spent = draws + more, spent + more
         else:
-            return route, mixing, posterior, runs
+            return posterior, mixing
 
 
 def _promising(job: Job) -> bool:

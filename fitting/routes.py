@@ -1,5 +1,7 @@
 """Two routes from the marginal density to draws of the full model's posterior."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, NamedTuple
@@ -42,7 +44,7 @@ class Job:
         return self.rng.integers(2**62, size=self.settings.chains)
 
 
-class Route:
+class Route(ABC):
     """Keeps the draws so far, and the effects' moments, whose draws would not fit in memory."""
 
     method: str
@@ -50,7 +52,7 @@ class Route:
     def __init__(self, job: Job, recent: np.ndarray) -> None:
         """Chains start at the last of `recent` (chain, draw, variable)."""
         self.job, self.density, self.recent = job, job.density, recent
-        self.target_accept = job.settings.target_accept
+        self.target_accept, self.runs = job.settings.target_accept, 0
         self.discard()
 
     @property
@@ -78,7 +80,11 @@ class Route:
         self._runs = [
             Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))
         ]
-        self.recent = self.run.variables
+        self.recent, self.runs = self.run.variables, self.runs + 1
+
+    def holds(self) -> bool:
+        """Whether this route gives the full model's posterior for these data."""
+        return True
 
     def posterior(self) -> Draws:
         return self.run
@@ -87,8 +93,8 @@ class Route:
         mean, square = np.mean(self._eta_sums, axis=0) / self.length
         return mean, np.sqrt((square - mean**2).clip(0))
 
-    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
-        raise NotImplementedError
+    @abstractmethod
+    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws: ...
 
     def _record(self, chain: int, point: np.ndarray, effects: Effects, diverging: bool) -> tuple:
         eta = np.asarray(effects.eta)
@@ -96,7 +102,7 @@ class Route:
         self.job.progress.advance()
         return point, np.asarray(effects.score, np.float32).T, float(effects.log_weight), diverging
 
-    def _gather(self, run: Any) -> Draws:
+    def _gather(self, run: Callable[[int], list[tuple]]) -> Draws:
         def stacked(chain: int) -> list[np.ndarray]:
             return [np.array(field) for field in zip(*run(chain), strict=True)]
 

@@ -107,7 +107,7 @@ def count_model(table, spread):
 
 def posterior(model, *arguments, draws):
     kernel = numpyro.infer.NUTS(
-        model, target_accept_prob=0.9, init_strategy=numpyro.infer.init_to_feasible
+        model, target_accept_prob=0.9, init_strategy=numpyro.infer.init_to_uniform(radius=0.3)
     )
     mcmc = numpyro.infer.MCMC(
         kernel,
