@@ -38,7 +38,7 @@ def exact(data):
 
     fit = model.fit(table)
     compiled = nutpie.compile_pymc_model(model.build(table), backend="jax", var_names=["score"])
-    trace = nutpie.sample(compiled, chains=2, tune=600, draws=5000, seed=1, save_warmup=False)
+    trace = nutpie.sample(compiled, chains=2, tune=600, draws=4000, seed=1, save_warmup=False)
     ours, theirs = fit.idata["posterior/score"], trace.posterior["score"]
     draws = ["chain", "draw"]
     gap = abs(ours.mean(draws) - theirs.mean(draws)) / theirs.std(draws)

@@ -12,7 +12,7 @@ from measure import describe, timed_fit
 
 import casemix as cm
 
-FULL, SMALL = 232_943, 12_000
+FULL, SMALL = 232_943, 6_000
 # With effects this much larger, the small study has the full one's ratio of signal to noise,
 # which is what decides how well a sampler mixes.
 BOOST = (FULL / SMALL) ** 0.5
@@ -46,8 +46,8 @@ def main():
     full = cm.simulate_factor(lasting_effects=False).patients
     small = cm.simulate_factor(patients=SMALL, effect_size=BOOST, lasting_effects=False).patients
 
-    chains, _ = peers.jags(small, BOOST, 150, draws := 1000, glm=False)
-    _, seconds = peers.jags(full, 1, 2, 8, glm=False)
+    chains, _ = peers.jags(small, BOOST, 300, draws := 2000)
+    _, seconds = peers.jags(full, 1, 2, 6)
     per_draw = worst_ess(chains) / draws
     rates = {"JAGS": per_draw / seconds}
     print(

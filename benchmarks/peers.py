@@ -1,6 +1,7 @@
 """The paper's patient-level model (eqs. 2.1-2.6, its priors, two Markov factors) in two peers.
 
-Both get the parameterisation that mixed best for them: unit effects centred on the intercept.
+Both centre the unit effects on the intercept, which suits cells this informative, and JAGS has
+its glm module, with which it ran faster.
 `effect_size` scales the between-unit priors along with a simulation's effects.
 """
 
@@ -78,7 +79,7 @@ def _r_dump(values):
     return "".join(f'"{name}" <- {literal(value)}\n' for name, value in values.items())
 
 
-def jags(patients, effect_size, burn_in, draws, *, glm):
+def jags(patients, effect_size, burn_in, draws):
     """Draws (chain, draw, quantity) of loadings, correlations and scores; seconds an iteration."""
     unit, year, x, y = arrays(patients)
     keys, group = np.unique(np.column_stack([unit, year, x]), axis=0, return_inverse=True)
@@ -101,8 +102,8 @@ def jags(patients, effect_size, burn_in, draws, *, glm):
             (folder / f"start{chain}.R").write_text(_r_dump(start) + generator)
             # JAGS has no clock, so the times of two files bracket the sampling.
             (folder / f"script{chain}").write_text(
-                "load glm\n" * glm + "model in model.bug\ndata in data.R\ncompile\n"
-                f"parameters in start{chain}.R\ninitialize\nadapt {burn_in}\n"
+                "load glm\nmodel in model.bug\ndata in data.R\ncompile\n"
+                f"parameters in start{chain}.R\ninitialize\nupdate {burn_in}\n"
                 f"monitor loading\nmonitor rho\nmonitor score\nsamplers to began{chain}\n"
                 f"update {draws}\ncoda *, stem(out{chain})\nexit\n"
             )
@@ -140,7 +141,7 @@ def plain_pymc(patients, effect_size):
             latent = (2 * y[:, gate] - 1) * (xi[:, gate] + phi)
             pm.Potential(f"gate{gate}", pm.logcdf(pm.Normal.dist(), latent).sum())
             # Wishart precisions by Bartlett's decomposition, which also spares any solve.
-            diagonal = pt.sqrt(pm.ChiSquared(f"diagonal{gate}", [3, 2, 1], shape=(6, 3)))
+            diagonal = pt.sqrt(pm.ChiSquared(f"diagonal{gate}", np.r_[3, 2, 1], shape=(6, 3)))
             below = pm.Normal(f"below{gate}", shape=(6, 3)) @ np.eye(9)[[3, 6, 7]]
             root = diagonal[:, None] * np.eye(3) + below.reshape((6, 3, 3))
             seen, block = y[:, gate] == 1, slice(gate + 1, gate + 4)

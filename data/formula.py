@@ -6,15 +6,16 @@ expression is checked against a list of what may appear, before formulaic evalua
 
 import ast
 import math
-import re
 import warnings
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Factor
 from formulaic.utils.code import sanitize_variable_names
 
@@ -53,10 +54,11 @@ class SafeFormula:
         self.categorical: set[str] = set()
         self._factor_columns: dict[str, set[str]] = {}
 
-        powers = re.findall(r"(?:\*\*|\^)[\s(]*([0-9]+)", re.sub(r"\w\([^()]*\)", "", text))
-        if len(text) > MAX_LENGTH or math.prod(map(int, powers)) > 4:
-            raise self._error("it is too long, or asks for interactions of too high an order")
         try:
+            tokens = [token.token for token in tokenize(text[:MAX_LENGTH]) if token.token != "("]
+            powers = [int(b) for a, b in pairwise(tokens) if a in ("**", "^") and b.isdigit()]
+            if len(text) > MAX_LENGTH or math.prod(powers) > 4:
+                raise ValueError("it is too long, or asks for interactions of too high an order")
             parsed = Formula(
                 "~ " + text.strip().removeprefix("~"),
                 _context={"__formulaic_variables_available__": list(dot)},
@@ -98,19 +100,20 @@ class SafeFormula:
         match node:
             case ast.Name(name):
                 self._use(self._aliases.get(name, name), within)
-            case ast.Constant(str()) | ast.List() if not within:
-                raise self._error(f"{ast.unparse(node)} can only be compared or passed on")
-            case ast.Constant(int(value)) if within in BASES and value > MAX_DEGREE:
-                raise self._error(f"a degree is at most {MAX_DEGREE}")
-            case ast.Constant(str() | int() | float()):
+            case ast.Constant(str(text)):
+                # formulaic pastes a call's text into code, where a quote would break out.
+                if not within or set(text) & set("\"'`\\") or not text.isprintable():
+                    raise self._error(f"the text {text[:60]!r} has a quote, or is in arithmetic")
+            case ast.Constant(int() | float()):
                 pass
-            case ast.List(items) if all(isinstance(item, ast.Constant) for item in items):
-                pass
+            case ast.List(knots) if within in BASES:
+                children = knots
             case ast.UnaryOp(_, operand):
                 children = [operand]
             case ast.Compare(left, [_], [right]):
                 children, inside = [left, right], "comparison"
-            case ast.BinOp(left, ast.Pow(), right) if not _modest_power(left, right):
+            case ast.BinOp(left, ast.Pow(), right) if not (_has_name(left) and _is_modest(right)):
+                # Python would work on 9**9**9 for hours.
                 raise self._error(f"a power raises a column to a number up to {MAX_DEGREE}")
             case ast.BinOp(left, operator, right) if isinstance(operator, ARITHMETIC):
                 children = [left, right]
@@ -120,6 +123,9 @@ class SafeFormula:
                     hint = suggestion(inside, sorted(TRANSFORMS)).rstrip(".")
                     raise self._error(f"{inside[:60]!r} is not an allowed transform. {hint}")
                 children = [*arguments, *(word.value for word in keywords)]
+                sizes = [*arguments[1:2], *(w.value for w in keywords if w.arg in ("df", "degree"))]
+                if inside in BASES and (len(arguments) > 2 or not all(map(_is_modest, sizes))):
+                    raise self._error(f"{inside}() takes a degree or df of at most {MAX_DEGREE}")
             case _:
                 raise self._error(f"{ast.unparse(node)[:60]!r} is not allowed; see docs/tables.md")
         for child in children:
@@ -193,12 +199,15 @@ class SafeFormula:
             )
 
 
-def _modest_power(base: ast.expr, exponent: ast.expr) -> bool:
-    """Python would work on 9**9**9 for hours."""
-    number = exponent.operand if isinstance(exponent, ast.UnaryOp) else exponent
-    small = isinstance(number, ast.Constant) and isinstance(number.value, int | float)
-    has_column = any(isinstance(node, ast.Name) for node in ast.walk(base))
-    return has_column and small and abs(ast.literal_eval(number)) <= MAX_DEGREE
+def _has_name(node: ast.expr) -> bool:
+    return any(isinstance(part, ast.Name) for part in ast.walk(node))
+
+
+def _is_modest(node: ast.expr) -> bool:
+    match node.operand if isinstance(node, ast.UnaryOp) else node:
+        case ast.Constant(int(value) | float(value)):
+            return value <= MAX_DEGREE
+    return False
 
 
 def other_columns(table: Table, used: Iterable[str | None]) -> list[str]:

@@ -26,8 +26,8 @@ from casemix.fitting.factor_density import (
 
 # How much of a unit's noise each redraw keeps. A partial one frees a unit stuck on a high weight.
 MEMORIES = (0.7, 0.0, 0.7)
-# The weights pull gently and cost most, so the marginal gets several leapfrog steps to their one.
-INNER_STEPS = 3
+# The weights pull gently and cost most, so the marginal gets more leapfrog steps than they do.
+INNER_STEPS = 2
 MOST_STEPS = 32
 DIVERGENT = 1000  # an error in the energy
 
@@ -87,7 +87,7 @@ class ExactChain:
 
         # About a quarter of an orbit of a standard normal, which gives an independent draw.
         outer = self.step_size * rng.uniform(0.8, 1.2)
-        steps, inner = min(ceil(rng.uniform(1, 2.5) / outer), MOST_STEPS), outer / INNER_STEPS
+        steps, inner = min(ceil(rng.uniform(0.8, 2) / outer), MOST_STEPS), outer / INNER_STEPS
         for _ in range(steps):
             momentum = momentum + outer / 2 * np.asarray(pull)
             for _ in range(INNER_STEPS):

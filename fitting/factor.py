@@ -124,7 +124,7 @@ def _converge(route: Route, label: "_Labeller", panel: Panel) -> tuple[xr.Datase
             route.discard()
             spent += draws
         elif mixing.shortfall > 1 and room > 0:
-            more = min(ceil(draws * min(1.4 * mixing.shortfall - 1, 1.5)), room)
+            more = min(ceil(draws * min(1.4 * mixing.shortfall - 1, 1)), room)
             draws, spent = draws + more, spent + more
         else:
             return posterior, mixing

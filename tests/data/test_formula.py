@@ -52,6 +52,12 @@ def test_bases_interactions_and_dot():
     assert len(design("bs(age, df=4) + poly(`blood pressure`, 2)").terms) == 6
     assert len(design("cr(age, df=4, constraints='center')").terms) == 4
     assert len(design("(scale(age) + ward + center(code))**2").terms) == 9
+    assert (
+        len(
+            design("I((age - 50)**2) + I((age - 50)**3) + bs(code, degree=1, upper_bound=99)").terms
+        )
+        == 3
+    )
     assert design(".", dot=["age", "blood pressure"]).terms == ["age", "blood pressure"]
 
 
@@ -71,6 +77,9 @@ def test_bases_interactions_and_dot():
         "I(age + 9**9**9)",
         "I(age + 'a' * 9999999999)",
         "poly(age, 100000)",
+        "bs(age, df=1e5)",
+        "center(ward == '\" + open(FILE) + \"')",
+        "C(ward, levels=['x', 'y'])",
         "(age + ward + code)**50",
         "died ~ age",
         "age +* (",
