@@ -75,9 +75,13 @@ def _times(labels: list[str], name: str) -> np.ndarray:
         if parts := groups(pattern, year_first):
             return np.array([float(year) * per_year + float(part) for year, part in parts])
 
-    numbered = groups(
-        r"([^0-9]*?)((?:^-)?[0-9]{1,7}(?:\.[0-9]+)?)([^0-9]*)"
-    )  # 2019, FY2019, wave 3
+    if groups(r"([345][0-9]{4})"):  # dates, as a spreadsheet stores them
+        return _dates_in_steps(
+            pd.to_datetime(list(map(int, labels)), unit="D", origin="1899-12-30")
+        )
+
+    # 2019, FY2019 or wave 3
+    numbered = groups(r"([^0-9]*?)((?:^-)?[0-9]{1,7}(?:\.[0-9]+)?)([^0-9]*)")
     if len({(before, after) for before, _, after in numbered}) == 1:
         return np.array([float(number) for _, number, _ in numbered])
 
@@ -88,7 +92,10 @@ def _times(labels: list[str], name: str) -> np.ndarray:
             f"The periods in column {name!r} {fault}: {listing(labels)}. Write them like 2019, "
             "2019Q1 or 2019-01-31, or list them in order under `periods`."
         )
-    dates = pd.DatetimeIndex(readings.pop())
+    return _dates_in_steps(pd.DatetimeIndex(readings.pop()))
+
+
+def _dates_in_steps(dates: pd.DatetimeIndex) -> np.ndarray:
     if dates.day.nunique() == 1 or dates.is_month_end.all():  # months are equal steps
         return (dates.year * 12 + dates.month).to_numpy(float)
     return ((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy()

@@ -139,6 +139,10 @@ def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
             f"Remove notes and totals, and put quotes around cells that contain {separator!r}."
         )
     frame.columns, frame.index = names, frame.index + header_line + 1
+    if len(frame) and "\n" in frame.iloc[-1, -1] and '"' not in text[-10:]:
+        raise InputError(
+            f"{path.name}: a quote in row {frame.index[-1]} is never closed. Close it."
+        )
     return frame, separator
 
 

@@ -79,6 +79,7 @@ def test_frames():
         ("units,cost\na,1\n", "Did you mean 'units'"),
         ("unit,cost\na,1\nb,2,3\n", "row 3 must have the header's 2 cells"),
         ('unit,cost\na,"1,234"\n', "decimal"),
+        ('unit,cost,note\na,1,"fine\nb,2,well\nc,3,good\n', "row 2 is never closed"),
         ("unit;cost\na;1.234\n", "decimal"),
         ("unit,cost,cost\na,1,2\n", "2 columns 'cost'"),
         ("title\nunit,cost\na,1\n\nb,oops\n", "'cost'.* row 5: 'oops'"),
