@@ -47,7 +47,10 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.command == "demo":
         fit = factor_demo(folder, overwrite=overwrite)
     else:
-        fit = read_study(arguments.study).fit()
+        study = read_study(arguments.study)
+        if any(p.resolve().is_relative_to(folder.resolve()) for p in (arguments.study, study.data)):
+            raise InputError("The results would replace the study or its data. Name a new folder.")
+        fit = study.fit()
         fit.save(folder, overwrite=overwrite)
     print(f"{fit}\n\nReport: {folder / 'report.html'}")
     return DONE if fit.trusted else UNTRUSTED

@@ -1,4 +1,9 @@
-"""How often the default fit's 95% intervals cover the true scores, at the paper's size."""
+"""How often the default fit's 95% intervals cover the true scores, at the paper's size.
+
+Usage: factor_coverage.py [with] [without], for a truth with or without lasting effects.
+"""
+
+import sys
 
 import pandas as pd
 
@@ -6,8 +11,8 @@ import casemix as cm
 
 STUDIES = 20
 
-for lasting in (True, False):
-    results = []
+for truth in sys.argv[1:] or ["with", "without"]:
+    lasting, results = truth == "with", []
     for seed in range(STUDIES):
         simulated = cm.simulate_factor(lasting_effects=lasting, seed=100 * (1 + lasting) + seed)
         fit = cm.FactorModel(**simulated.study).fit(simulated.patients, progress=False)
@@ -20,7 +25,7 @@ for lasting in (True, False):
         print(results[-1], *fit.summary["problems"], flush=True)
     table = pd.DataFrame(results)
     print(
-        f"Truth {'with' if lasting else 'without'} lasting effects: coverage "
+        f"Truth {truth} lasting effects: coverage "
         f"{table.coverage.mean():.1%} (standard error {table.coverage.sem():.1%}); "
         f"{table.trusted.sum()} of {STUDIES} trusted; smallest ESS {table.min_ess_bulk.min():.0f}",
         flush=True,

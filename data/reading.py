@@ -44,7 +44,8 @@ def read_source(source: Any, *, key: str, sheet: str | None = None) -> Source:
     """Read a pandas or Polars frame, or a file whose header is the row that names `key`."""
     if not isinstance(source, str | Path):
         frame = _from_frame(source)
-        digest = hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy())
+        hashable = frame.astype(dict.fromkeys(frame.columns[frame.dtypes == "object"], "str"))
+        digest = hashlib.sha256(pd.util.hash_pandas_object(hashable, index=False).to_numpy())
         return Source("the data frame", frame, digest.hexdigest())
 
     path = Path(source).expanduser()

@@ -27,7 +27,7 @@ class Table:
         self.traits = None if spec.unit_data is None else self._read_traits()
 
         keyless = as_text(self._raw(key)).isna()
-        empty = self.frame[keyless].apply(as_text).isna().all(axis=1)
+        empty = self.frame[keyless].astype("str").apply(as_text).isna().all(axis=1)
         self.remove(empty.reindex(self.frame.index, fill_value=False).to_numpy(bool), "empty rows")
         named = [*spec.event, *spec.categorical, *spec.exclude, *filter(None, [spec.group])]
         for name in [*named, *(spec.missing if isinstance(spec.missing, dict) else [])]:
@@ -171,7 +171,8 @@ class Table:
             return self.numbers(name)
         distinct = column.dropna().drop_duplicates()
         numeric = distinct[np.isfinite(self._parse(distinct))]
-        if numeric.str.match("0[0-9]").any():  # numbers with leading zeros are codes
+        if numeric.str.match("0[0-9]").any():
+            self.notes.append(f"{name} has leading zeros, so its values are taken as categories.")
             return self.labels(name)
         if len(numeric) < len(distinct):
             text = column.isin(distinct.drop(numeric.index)).to_numpy()

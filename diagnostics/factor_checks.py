@@ -50,7 +50,7 @@ def contradicted_signs(loading: xr.DataArray, signs: xr.DataArray) -> Verdict:
                 problems.append(f"{message} Check the signs, or use a separate factor.")
             else:
                 cautions.append(message)
-        elif len(mean) > 1 and (agrees > 0.975).sum() < 2:
+        elif loading.sizes["measure"] > 1 and (agrees > 0.975).sum() < 2:
             cautions.append(
                 f"Fewer than two measures clearly load on the factor {factor!r}, so its scores "
                 "may reflect one measure, or little at all."

@@ -92,7 +92,8 @@ class Units:
             + same_period.transpose(0, 2, 1, 3)[:, :, :, None]
             * jnp.eye(n_periods)[:, None, :, None]
         ).reshape(size, size, n_units)
-        # Only log det Q needs Q's derivative, which is tr(Q⁻¹ dQ).
+        # Only log det Q needs Q's derivative, which is tr(Q⁻¹ dQ). `trace` has that derivative,
+        # so the inversion is never differentiated.
         v_fixed, uv_fixed = lax.stop_gradient((v, uv))
         lasting = sum_of(a[:, None] * b for a, b in zip(v_fixed, uv_fixed, strict=True))
         self._q_inverse, q_log_det = invert_large(lax.stop_gradient(q) - lasting)

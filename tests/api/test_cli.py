@@ -38,6 +38,8 @@ def test_demo_at_the_papers_size(tmp_path):
     assert len(both) == 22 * 6 * 2
     assert both["mean"].corr(both.score) > 0.8
     assert both.score.between(both.lower, both.upper).mean() > 0.85  # one study; 20 in benchmarks
+    onto_itself = run(["fit", str(folder / "study.toml"), "--out", str(folder), "--overwrite"])
+    assert "would replace the study" in onto_itself.stderr
     assert cm.read_study(folder / "study.toml").data.exists()
 
 
@@ -84,6 +86,7 @@ def test_bad_input_exits_with_2_before_loading_the_engine(keys, message, tmp_pat
 def test_ctrl_c_leaves_nothing_behind(sampler, tmp_path):
     arguments = study_in(tmp_path, fit={"draws": 100_000, "sampler": sampler})
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with subprocess.Popen([*COMMAND, *arguments], **options) as process:
         assert any("Sampling" in line for line in process.stderr)
         time.sleep(1.5)
