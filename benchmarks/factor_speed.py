@@ -47,7 +47,10 @@ def main():
     small = cm.simulate_factor(patients=SMALL, effect_size=BOOST, lasting_effects=False).patients
 
     chains, _ = peers.jags(small, BOOST, 300, draws := 2000)
-    _, seconds = peers.jags(full, 1, 2, 6)
+    # JAGS's time for an iteration is linear in the patients, and its compiling is slow.
+    eighth, quarter = (peers.jags(full[::step], 1, 2, 20)[1] for step in (8, 4))
+    seconds = quarter + 6 * (quarter - eighth)
+    print(f"JAGS: {eighth:.2f} and {quarter:.2f} s an iteration at 1/8 and 1/4 of the patients")
     per_draw = worst_ess(chains) / draws
     rates = {"JAGS": per_draw / seconds}
     print(
