@@ -1,5 +1,6 @@
 """Small pieces that model declarations share."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 type Tensor = Any  # PyTensor's operators carry no types
+_serial_numbers = count()  # nutpie needs every input to have its own name
 
 
 def data(values: Any) -> Tensor:
     """Hold data as an input of the graph, so that compiled code is reusable and holds none."""
     array = np.asarray(values)
     array = np.ascontiguousarray(array, dtype=np.int32 if array.dtype.kind in "iu" else float)
-    return pytensor.shared(array, shape=array.shape, borrow=True)
+    return pytensor.shared(array, f"data_{next(_serial_numbers)}", shape=array.shape, borrow=True)
 
 
 class _Softplus(Transform):

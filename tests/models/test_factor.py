@@ -105,3 +105,10 @@ def test_serial_structure_and_unit_covariates(serial):
     expected = v["unit_slope"][0] * (log_beds - log_beds.mean())
     expected = expected + np.linalg.cholesky(correlation, upper=True).T @ v["score_raw"][0]
     np.testing.assert_allclose(v["score"][..., 0], expected.T)
+
+
+def test_pymc_can_sample_the_full_model():
+    with cm.FactorModel(**PUBLISHED).build(published()):
+        trace = pm.sample(draws=100, tune=150, chains=2, backend="jax", random_seed=0, quiet=True)
+    loading = trace.posterior["loading"].mean(["chain", "draw"]).sel(factor="quality")
+    np.testing.assert_allclose(loading.sel(measure=list("abc")), [-0.6, -0.5, 0.5], atol=0.25)
