@@ -43,12 +43,14 @@ def casemix_rate(folder):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         ours = casemix_rate(Path(folder))
-    full = cm.simulate_factor(lasting_effects=False).patients
-    small = cm.simulate_factor(patients=SMALL, effect_size=BOOST, lasting_effects=False).patients
+    full = cm.simulate_factor(lasting_effects=False)
+    small = cm.simulate_factor(patients=SMALL, effect_size=BOOST, lasting_effects=False)
 
-    chains, _ = peers.jags(small, BOOST, 300, draws := 2000)
+    chains, _ = peers.jags(small.patients, small.scores, BOOST, 100, draws := 1000)
     # JAGS's time for an iteration is linear in the patients, and its compiling is slow.
-    eighth, quarter = (peers.jags(full[::step], 1, 2, 20)[1] for step in (8, 4))
+    eighth, quarter = (
+        peers.jags(full.patients[::step], full.scores, 1, 2, 20)[1] for step in (8, 4)
+    )
     seconds = quarter + 6 * (quarter - eighth)
     print(f"JAGS: {eighth:.2f} and {quarter:.2f} s an iteration at 1/8 and 1/4 of the patients")
     per_draw = worst_ess(chains) / draws
@@ -58,8 +60,8 @@ def main():
         flush=True,
     )
 
-    chains, gradients, _ = peers.nutpie_run(small, BOOST, 300, draws := 500)
-    *_, seconds = peers.nutpie_run(full, 1, 30, 10, maxdepth=5)
+    chains, gradients, _ = peers.nutpie_run(small.patients, BOOST, 300, draws := 500)
+    *_, seconds = peers.nutpie_run(full.patients, 1, 30, 10, maxdepth=5)
     rates["plain PyMC"] = worst_ess(chains) / (draws * gradients * seconds)
     print(
         f"plain PyMC: ESS {worst_ess(chains):.0f} from 2 x {draws}; {gradients:.0f} gradients a "

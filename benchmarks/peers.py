@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from casemix.data.simulate import INPATIENT, OUTPATIENT, STUDY
+from casemix.data.simulate import INPATIENT, LOADINGS, OUTPATIENT, STUDY
 
 CHAINS = 2  # one a core
 MEASURES = INPATIENT + OUTPATIENT
@@ -79,7 +79,7 @@ def _r_dump(values):
     return "".join(f'"{name}" <- {literal(value)}\n' for name, value in values.items())
 
 
-def jags(patients, effect_size, burn_in, draws):
+def jags(patients, true_scores, effect_size, burn_in, draws):
     """Draws (chain, draw, quantity) of loadings, correlations and scores; seconds an iteration."""
     unit, year, x, y = arrays(patients)
     keys, group = np.unique(np.column_stack([unit, year, x]), axis=0, return_inverse=True)
@@ -91,7 +91,10 @@ def jags(patients, effect_size, burn_in, draws):
         "Nout": outside.sum(), "gout": group[outside] + 1, "yout": y[outside, 5:],
         "identity": np.eye(3), "signs": SIGNS, "size": effect_size,
     }  # fmt: skip
-    start = {"tau": np.full(6, 4.0), "psi": np.full((6, 8), (0.05 * effect_size) ** -2)}
+    # From the truth, so that the chains share a mode and need little burn-in.
+    score, loading = true_scores.score.to_numpy().reshape(22, 6, 2), effect_size * LOADINGS
+    start = {"score": score, "loading": loading, "eta": score @ loading.T, "tau": np.full(6, 4.0)}
+    start["psi"] = np.full((6, 8), (0.05 * effect_size) ** -2)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "model.bug").write_text(JAGS_MODEL)
