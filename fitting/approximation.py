@@ -8,7 +8,7 @@ import numpy as np
 
 from casemix.data.panel import DiscreteRows, Observations
 from casemix.fitting.exact_likelihood import Coefficients
-from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
+from casemix.fitting.factor_density import FactorDensity, draw_effects
 from casemix.fitting.laplace import climb, covariance_root
 from casemix.fitting.sites import fit_sites
 
@@ -50,15 +50,13 @@ class Approximation:
             modes = [self._climb_from(self.density.points(first)), *self._restart(scatter)]
         self.rivals = [p for p, height in modes if height > -RIVAL_WITHIN and np.linalg.norm(p) > 3]
 
-    def gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = marginal_gradient(self.density, point)
-        return float(value), np.asarray(slope)
-
     def _move_to(self, point: np.ndarray) -> None:
         self.density = self.density._replace(origin=jax.device_put(self.density.variables(point)))
 
     def _rescale(self) -> None:
-        root = covariance_root(self.gradient, self._zero, np.asarray(self.density.scale))
+        root = covariance_root(
+            self.density.marginal_on_host, self._zero, np.asarray(self.density.scale)
+        )
         self.density = self.density._replace(scale=jax.device_put(root))
 
     def _settle(self) -> None:
@@ -67,7 +65,7 @@ class Approximation:
         for count in range(ROUNDS):
             if count in (0, 1, 4):
                 self._rescale()
-            step, _ = climb(self.gradient, self._zero, steps=60)
+            step, _ = climb(self.density.marginal_on_host, self._zero, steps=60)
             self._move_to(step)
             close = np.abs(step).max() < 1
             if close and (averaged >= 2 or not self._parts):
@@ -79,8 +77,8 @@ class Approximation:
         self._rescale()
 
     def _climb_from(self, point: np.ndarray) -> tuple[np.ndarray, float]:
-        mode, log_density = climb(self.gradient, point, steps=150)
-        return mode, log_density - self.gradient(self._zero)[0]
+        mode, log_density = climb(self.density.marginal_on_host, point, steps=150)
+        return mode, log_density - self.density.marginal_on_host(self._zero)[0]
 
     def _restart(self, scatter: np.ndarray) -> list[tuple[np.ndarray, float]]:
         """Modes reached from scattered starts, best first, with their height above the origin."""

@@ -20,7 +20,6 @@ from casemix.fitting.factor_density import (
     Effects,
     FactorDensity,
     draw_effects,
-    marginal_gradient,
     weight_gradient,
 )
 
@@ -53,7 +52,7 @@ class ExactChain:
     def place(self, density: FactorDensity, point: np.ndarray) -> None:
         """Start, or go on in new coordinates. In them, the posterior has about unit variance."""
         self._density, self.point = density, point
-        self._marginal = self._marginal_at(point)
+        self._marginal = self._density.marginal_on_host(point)
         self.effects: Effects = draw_effects(density, point, self._noise)
 
     def tune(self, iteration: int, acceptance: float, target: float) -> None:
@@ -65,10 +64,6 @@ class ExactChain:
         """One iteration. Returns its chance of acceptance, and whether it diverged."""
         self._redraw_units()
         return self._move_parameters()
-
-    def _marginal_at(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = marginal_gradient(self._density, point)
-        return float(value), np.asarray(slope)
 
     def _redraw_units(self) -> None:
         current = np.asarray(self.effects.unit_log_weight)
@@ -93,7 +88,7 @@ class ExactChain:
             for _ in range(INNER_STEPS):
                 momentum = momentum + inner / 2 * slope
                 point = point + inner * momentum
-                marginal, slope = self._marginal_at(point)
+                marginal, slope = self._density.marginal_on_host(point)
                 momentum = momentum + inner / 2 * slope
             pull, effects = weight_gradient(self._density, point, self._noise)
             momentum = momentum + outer / 2 * np.asarray(pull)

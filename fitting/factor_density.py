@@ -72,6 +72,11 @@ class FactorDensity(NamedTuple):
         given = Conditional(self, point)
         return given.log_prior + given.site_constant + given.units.log_marginal()
 
+    def marginal_on_host(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The compiled marginal and its gradient, for loops that run in NumPy."""
+        value, slope = marginal_gradient(self, point)
+        return float(value), np.asarray(slope)
+
     def effects(self, point: Array, noise: Array) -> Effects:
         return Conditional(self, point).effects(noise)
 
