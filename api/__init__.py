@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from casemix.comparison import Comparison, compare
     from casemix.data.errors import InputError
     from casemix.data.simulate import simulate_factor
     from casemix.factor_fit import FactorFit, UntrustedFitWarning, load
@@ -12,19 +13,23 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "FactorFit",
     "FactorModel",
     "InputError",
     "UntrustedFitWarning",
+    "compare",
     "load",
     "read_study",
     "simulate_factor",
 ]
 _HOMES = {
+    "Comparison": "comparison",
     "FactorFit": "factor_fit",
     "FactorModel": "factor_model",
     "InputError": "data.errors",
     "UntrustedFitWarning": "factor_fit",
+    "compare": "comparison",
     "load": "factor_fit",
     "read_study": "study",
     "simulate_factor": "data.simulate",

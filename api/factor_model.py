@@ -1,5 +1,6 @@
 """The longitudinal factor model, as users meet it."""
 
+import logging
 import platform
 import time
 import warnings
@@ -10,14 +11,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from casemix.comparison import Comparison
+from casemix.data.compare_spec import CompareSpec
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.panel import Panel
 from casemix.data.prepare import prepare_panel
 from casemix.data.spec import SamplerSpec
+from casemix.data.stored_panel import constant_data
 from casemix.diagnostics.factor_checks import contradicted_signs, outlying_cells, switching
-from casemix.diagnostics.tables import parameter_table, score_table
+from casemix.diagnostics.ranks import score_table
+from casemix.diagnostics.tables import parameter_table
 from casemix.diagnostics.verdict import Verdict
 from casemix.factor_fit import FactorFit, UntrustedFitWarning
+from casemix.factor_tables import with_diagnostics
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -59,11 +65,12 @@ class FactorModel(FactorSpec):
         started, sampling = time.perf_counter(), SamplerSpec(**settings)
         panel = prepare_panel(self, data)
         # Imported only now, so that bad input is refused at once.
+        from casemix.fitting.assess import assess
         from casemix.fitting.factor import sample_factor_model
         from casemix.fitting.progress import Progress
 
         draws = sample_factor_model(self, panel, sampling, Progress(show=progress))
-        known = self._known(panel)
+        known = constant_data(self, panel)
         verdict = _verdict(panel, draws, known)
         tables = {
             "scores": _scores(panel, draws.posterior["score"], known, verdict),
@@ -82,7 +89,6 @@ class FactorModel(FactorSpec):
             **sampling.model_dump(),
             **draws.record,
             **draws.mixing.summary,
-            "seconds": round(time.perf_counter() - started, 1),
             "study": self.model_dump(mode="json", exclude_defaults=True, exclude_none=True),
             "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         }
@@ -92,31 +98,42 @@ class FactorModel(FactorSpec):
             "constant_data": known,
             "effects": draws.eta,
         }
+        fit, sampled = (
+            FactorFit(summary, tables, xr.DataTree.from_dict(groups)),
+            time.perf_counter(),
+        )
+        assessed = assess(panel, draws, sampling, Progress(show=progress))
+        fit = with_diagnostics(fit, self, panel, assessed)
+        fit.summary["seconds"] = round(time.perf_counter() - started, 1)
+        fit.summary["diagnostics_seconds"] = round(time.perf_counter() - sampled, 1)
         if not verdict.trusted:
             warnings.warn(" ".join(verdict.problems), UntrustedFitWarning, stacklevel=2)
-        return FactorFit(summary, tables, xr.DataTree.from_dict(groups))
+        return fit
 
-    def _known(self, panel: Panel) -> xr.Dataset:
-        """What the data and the study fix, labelled like the draws."""
-        seen, measures = panel.observations.seen, panel.observations.measures
-        signs = self.sign_matrix(panel.measure_names)
-        return xr.Dataset(
-            {
-                "signs": (("measure", "factor"), signs),
-                "link": ("measure", [measure.link for measure in measures]),
-                "spread": ("measure", [measure.spread for measure in measures]),
-                "time": ("period", panel.time),
-                "measured": (("measure", "period"), seen.any(-1)),
-                # A unit is ranked on a factor where it has data on one of the factor's measures.
-                "observed": (("unit", "period", "factor"), seen.T @ (signs != 0)),
-            },
-            {
-                "unit": list(panel.units),
-                "period": list(panel.periods),
-                "measure": panel.measure_names,
-                "factor": list(self.factors),
-            },
-        )
+    def compare(
+        self,
+        data: Any,
+        *,
+        serial: Any = (),
+        factors: Any = (),
+        refit: bool = False,
+        progress: bool = True,
+        **settings: Any,
+    ) -> Comparison:
+        """Fit this model and others with other `serial` structures or numbers of `factors`.
+
+        The arguments are the keys of a study's ``[compare]`` table, and then those of `fit`.
+        """
+        models = CompareSpec(serial=serial, factors=factors, refit=refit).candidates(self)
+        for model in models.values():
+            prepare_panel(model, data)  # any refusal comes before the first fit
+        fits = {}
+        for name, model in models.items():
+            logging.getLogger("casemix").info(
+                "Model %d of %d: %s", len(fits) + 1, len(models), name
+            )
+            fits[name] = model.fit(data, progress=progress, **settings)
+        return Comparison(fits, refit=refit)
 
 
 def _verdict(panel: Panel, draws: "FactorDraws", known: xr.Dataset) -> Verdict:
@@ -132,6 +149,7 @@ def _verdict(panel: Panel, draws: "FactorDraws", known: xr.Dataset) -> Verdict:
 
 def _scores(panel: Panel, score: xr.DataArray, known: xr.Dataset, verdict: Verdict) -> pd.DataFrame:
     peers = panel.unit_traits.get("peer_group", np.zeros(len(panel.units)))
-    table = score_table(score, known["observed"], np.asarray(peers))
+    labels = {"observed": known["observed"], "peer_group": ("unit", np.asarray(peers))}
+    table = score_table(score.assign_coords(labels))
     # The verdict travels with the scores, which are often passed on alone.
     return table.join(panel.unit_traits, on="unit").assign(trusted=verdict.trusted)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from casemix.data.compare_spec import CompareSpec
 from casemix.data.errors import InputError, suggestion
-from casemix.data.spec import SamplerSpec
+from casemix.data.spec import SamplerSpec, Spec
 from casemix.factor_fit import FactorFit
 from casemix.factor_model import FactorModel
 
 MODELS = {"factor": FactorModel}
-OWN_KEYS = ["model", "data", "fit"]
+OWN_KEYS = ["model", "data", "fit", "compare"]
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,14 @@ class Study:
     model: FactorModel
     data: Path
     settings: dict[str, Any]
+    compare: CompareSpec | None = None
 
     def fit(self, **settings: Any) -> FactorFit:
         """Fit the study. Keywords take the place of those in its `[fit]` table."""
-        return self.model.fit(self.data, **self.settings | settings)
+        if self.compare is None:
+            return self.model.fit(self.data, **self.settings | settings)
+        arguments = dict(self.compare) | self.settings | settings
+        return self.model.compare(self.data, **arguments).with_first_fit()
 
 
 def read_study(path: str | Path) -> Study:
@@ -43,12 +48,17 @@ def read_study(path: str | Path) -> Study:
         raise InputError(f"{path.name} must name its `model`. {suggestion(str(name), MODELS)}")
     if not (isinstance(data, str) and isinstance(keys.get("unit_data", ""), str)):
         raise InputError(f'{path.name} must name its tables as files: data = "patients.csv".')
-    if not isinstance(settings, dict):
-        raise InputError(f"In {path.name}, `fit` must be a table that starts with [fit].")
+    _checked(SamplerSpec, "fit", settings)
+    compare = _checked(CompareSpec, "compare", keys.pop("compare")) if "compare" in keys else None
     if "unit_data" in keys:
         keys["unit_data"] = path.parent / Path(keys["unit_data"]).expanduser()
+    return Study(MODELS[name](**keys), path.parent / Path(data).expanduser(), settings, compare)
+
+
+def _checked[Table: Spec](spec: type[Table], key: str, given: Any) -> Table:
+    if not isinstance(given, dict):
+        raise InputError(f"`{key}` must be a table that starts with [{key}].")
     try:
-        SamplerSpec(**settings)
+        return spec(**given)
     except InputError as error:
-        raise InputError(f"[fit] {error}") from None
-    return Study(MODELS[name](**keys), path.parent / Path(data).expanduser(), settings)
+        raise InputError(f"[{key}] {error}") from None

@@ -1,12 +1,23 @@
 """Published tables: a row for each unit, period and measure."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import logit, ndtri
 
-from casemix.data.errors import InputError
+from casemix.data.errors import InputError, listing
 from casemix.data.factor_spec import Estimates
-from casemix.data.panel import DiscreteRows, Measure, NormalEstimates, Observations, crude_spread
+from casemix.data.panel import (
+    DiscreteRows,
+    Measure,
+    NormalEstimates,
+    Observations,
+    cell_ratio,
+    crude_spread,
+)
+from casemix.data.reading import positions
 from casemix.data.table import Table
 
 
@@ -26,7 +37,7 @@ def set_aside_uninformative(table: Table, columns: Estimates, keys: list[str]) -
             table.require(name)
         return
 
-    events, size = columns.columns.values()
+    events, size = str(columns.events), columns.size
     table.remove(np.isnan(table.counts(events)), f"no value for {events}")
     table.remove(np.isnan(table.amounts(size)), f"no value for {size}")
     if columns.total:
@@ -38,37 +49,49 @@ def set_aside_uninformative(table: Table, columns: Estimates, keys: list[str]) -
 
 
 def published_observations(
-    table: Table, columns: Estimates, cell: np.ndarray, shape: tuple[int, int]
+    table: Table,
+    columns: Estimates,
+    cell: np.ndarray,
+    shape: tuple[int, int],
+    measures: list[Measure] | None = None,
 ) -> Observations:
-    """`cell` gives each row's index into `shape`, which is (periods, units)."""
+    """`cell` gives each row's index into `shape`, which is (periods, units).
+
+    `measures` are those of an earlier fit, if these are new rows for it.
+    """
     labels = table.labels(columns.measure)
-    names, measure = list(labels.categories), labels.codes.astype(int)
-    period, cell = cell // shape[1], measure * np.prod(shape) + cell
-    positions = np.arange(len(names))[None]
+    if columns.value:
+        numbers = table.numbers(columns.value), _standard_errors(table, columns)
+        describe: Callable[..., Measure] = _value_measure
+    else:
+        numbers = table.numbers(str(columns.events)), table.numbers(columns.size)
+        describe = partial(_count_measure, binomial=bool(columns.total))
+    measure = labels.codes.astype(int)
+    if measures:
+        measure = positions(labels.categories, [m.name for m in measures])[measure]
+        cure = f"The fit has only {listing((m.name for m in measures), 30)}."
+        table.refuse(measure < 0, columns.measure, "a new measure", cure)
+    else:
+        measures = [
+            describe(name, *(v[measure == index] for v in (*numbers, cell // shape[1])))
+            for index, name in enumerate(labels.categories)
+        ]
+    blocks, cell = np.arange(len(measures))[None], measure * np.prod(shape) + cell
 
     def dense(values: np.ndarray) -> np.ndarray:
-        return np.bincount(cell, values, len(names) * np.prod(shape)).reshape(-1, *shape)
+        return np.bincount(cell, values, blocks.size * np.prod(shape)).reshape(-1, *shape)
 
     seen = dense(np.ones(len(cell))) > 0
-    rows = [measure == index for index in range(len(names))]
     if columns.value:
-        value, se = table.numbers(columns.value), _standard_errors(table, columns)
-        measures = [
-            _value_measure(name, value[own], se[own], period[own])
-            for name, own in zip(names, rows, strict=True)
-        ]
-        centres = np.array([m.centre for m in measures])[:, None, None]
-        part = NormalEstimates(positions, np.where(seen, dense(value), centres), dense(se**-2.0))
-        return Observations(measures, [part], seen)
+        value, se = numbers
+        filled = np.where(seen, dense(value), np.array([m.centre for m in measures])[:, None, None])
+        part = NormalEstimates(blocks, filled[None], dense(se**-2.0)[None, None])
+        return Observations(measures, [part], seen, cell_ratio(dense(value), seen))
 
-    events, size = (table.numbers(name) for name in columns.columns.values())
-    measures = [
-        _count_measure(name, events[own], size[own], period[own], binomial=bool(columns.total))
-        for name, own in zip(names, rows, strict=True)
-    ]
+    events, size = numbers
     counts = DiscreteRows.chunked(
         "binomial" if columns.total else "poisson",
-        positions,
+        blocks,
         cell=cell,
         n_units=shape[1],
         weight=np.ones(len(cell)),
@@ -76,7 +99,7 @@ def published_observations(
         size=size,
         x=np.zeros((0, len(cell))),
     )
-    return Observations(measures, [counts], seen)
+    return Observations(measures, [counts], seen, cell_ratio(dense(events), dense(size)))
 
 
 def _standard_errors(table: Table, columns: Estimates) -> np.ndarray:

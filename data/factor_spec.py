@@ -1,7 +1,7 @@
 """The arguments of the factor model, and what can be checked without the data."""
 
 from collections import Counter
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -63,6 +63,11 @@ class Estimates(Spec):
         """The numeric columns, by their role."""
         return self.model_dump(exclude={"measure", "level"}, exclude_none=True)
 
+    @property
+    def size(self) -> str:
+        """The column that `events` are counted against."""
+        return str(self.total or self.expected)
+
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         forms = ["value se", "value lower upper", "events total", "events expected"]
@@ -90,6 +95,13 @@ class Factor(Spec):
         return self
 
 
+class LoadingPrior(Spec):
+    """π* and c of eq. 3.1: how large the listed loadings are, and how far they may differ."""
+
+    pi_star: float | None = Field(default=None, gt=0, le=100)
+    c: float | None = Field(default=None, gt=0, le=100)
+
+
 class FactorSpec(TableSpec):
     """Everything that defines a factor model; see docs/factor-model.md."""
 
@@ -102,6 +114,16 @@ class FactorSpec(TableSpec):
     factors: dict[str, Factor] = Field(min_length=1)
     lasting_effects: bool = True
     priors: Literal["default", "paper"] = "default"
+    loading_prior: LoadingPrior = LoadingPrior()
+
+    @property
+    def pi_star_and_c(self) -> tuple[float, float]:
+        pi_star, c = (0.25, 0.1) if self.priors == "paper" else (1.0, 0.5)
+        return self.loading_prior.pi_star or pi_star, self.loading_prior.c or c
+
+    def changed(self, **arguments: Any) -> Self:
+        """A copy with other arguments, checked like any others."""
+        return type(self)(**dict(self) | arguments)
 
     def sign_matrix(self, measures: list[str]) -> np.ndarray:
         """Signs by measure and factor; 0 where a measure is not listed."""

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, SimpleFormula
-from formulaic.errors import FormulaicError
+from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Factor
 from formulaic.utils.code import sanitize_variable_names
 
+from casemix.data.coding import coded_covariates, coded_spec, write_coding
 from casemix.data.errors import InputError, listing, row_numbers, suggestion
 from casemix.data.panel import Design
 from casemix.data.reading import fold
@@ -144,32 +145,54 @@ class SafeFormula:
             c: table.covariate(c, categorical=c in self.categorical) for c in self.columns
         }
         self._check_levels(covariates)
-        frame = pd.DataFrame({name: values[rows] for name, values in covariates.items()})
-        try:
-            with warnings.catch_warnings(action="ignore"):  # non-finite terms are refused below
-                matrix = self.formula.get_model_matrix(
-                    frame, context=OUR_TRANSFORMS, na_action="ignore", output="numpy"
-                )
-        except (FormulaicError, ValueError, TypeError) as error:
-            raise self._error(str(error).rstrip(".")) from None
-        terms = list(matrix.model_spec.column_names)[1:]
-        self._check_size(len(terms))
-        x = np.asfortranarray(np.asarray(matrix)[:, 1:], dtype=float)
+        x, learnt = self._matrix(table, covariates, rows, ModelSpec(formula=self.formula))
+        terms = list(learnt.column_names)[1:]
 
-        scale, size = np.ones(len(terms)), np.bincount(groups)
+        scale, means = np.ones(len(terms)), _group_means(x, groups)
         for j, (term, values) in enumerate(zip(terms, x.T, strict=True)):
-            if (bad := ~np.isfinite(values)).any():
-                where = row_numbers(table.frame.index[rows][bad])
-                raise self._error(f"{term} is not a finite number in {where}. Shift or clip it")
             low, high = values.min(), values.max()
             two_values = ((values == low) | (values == high)).all()
-            values -= (np.bincount(groups, values) / size.clip(1))[groups]
+            values -= means[groups, j]
             if values.std() <= 1e-10 * max(abs(low), abs(high)):
-                within = " within a period" * (len(size) > 1)
+                within = " within a period" * (len(means) > 1)
                 raise self._error(f"{term} never varies{within}, so remove it")
             scale[j] = high - low if two_values else 2 * values.std()
         self._check_rank(terms, x)
-        return Design(terms, x, scale)
+        return Design(terms, x, scale, write_coding(covariates, learnt, means))
+
+    def design_as_before(
+        self, coding: dict, table: Table, rows: np.ndarray | slice, groups: np.ndarray
+    ) -> Design:
+        """An earlier design's terms, for new rows. A group that it lacked is centred anew."""
+        if not self.columns:
+            return self.design(table, rows, groups)
+        covariates = coded_covariates(coding, table)
+        x, learnt = self._matrix(table, covariates, rows, coded_spec(coding, self.formula))
+        means, before = _group_means(x, groups), np.array(coding["means"])
+        means = np.vstack([before, means[len(before) :]])
+        return Design(list(learnt.column_names)[1:], x - means[groups], np.ones(x.shape[1]))
+
+    def _matrix(
+        self, table: Table, covariates: dict[str, Any], rows: np.ndarray | slice, spec: ModelSpec
+    ) -> tuple[np.ndarray, ModelSpec]:
+        frame = pd.DataFrame({name: values[rows] for name, values in covariates.items()})
+        try:
+            with warnings.catch_warnings(action="ignore"):  # non-finite terms are refused below
+                # Otherwise a category that is new would count as the reference.
+                warnings.simplefilter("error", DataMismatchWarning)
+                matrix = spec.get_model_matrix(
+                    frame, context=OUR_TRANSFORMS, na_action="ignore", output="numpy"
+                )
+        except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
+            raise self._error(str(error).split(". They")[0].rstrip(".")) from None
+        terms = list(matrix.model_spec.column_names)[1:]
+        self._check_size(len(terms))
+        x = np.asfortranarray(np.asarray(matrix)[:, 1:], dtype=float)
+        for term, values in zip(terms, x.T, strict=True):
+            if (bad := ~np.isfinite(values)).any():
+                where = row_numbers(table.frame.index[rows][bad])
+                raise self._error(f"{term} is not a finite number in {where}. Shift or clip it")
+        return x, matrix.model_spec
 
     def _check_levels(self, covariates: dict[str, Any]) -> None:
         levels = {c: len(v.categories) for c, v in covariates.items() if hasattr(v, "categories")}
@@ -197,6 +220,11 @@ class SafeFormula:
                 f"the terms {listing(tied, 10)} are collinear: one follows from the others. "
                 "Remove one of them"
             )
+
+
+def _group_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    sums = np.column_stack([np.bincount(groups, values) for values in x.T])
+    return sums / np.bincount(groups).clip(1)[:, None]
 
 
 def _has_name(node: ast.expr) -> bool:

@@ -38,15 +38,25 @@ def read_outcomes(table: Table, groups: list[Outcomes]) -> dict[str, np.ndarray]
 
     useless = np.all([np.isnan(values) for values in outcomes.values()], axis=0)
     table.remove(useless, "no outcome recorded")
-    outcomes = {name: values[~useless] for name, values in outcomes.items()}
+    return {name: values[~useless] for name, values in outcomes.items()}
 
+
+def read_exposures(table: Table, groups: list[Outcomes]) -> dict[str, np.ndarray]:
+    return {
+        name: table.amounts(group.exposure) if group.exposure else np.ones(len(table))
+        for group in groups
+        for name in group.count
+    }
+
+
+def refuse_redundant(outcomes: dict[str, np.ndarray], groups: list[Outcomes]) -> None:
+    """Refuse an outcome that says nothing, or nothing of its own."""
     for name, values in outcomes.items():
         if len(known := values[~np.isnan(values)]) == 0 or known.min() == known.max():
             raise InputError(f"The outcome {name!r} never varies, so it says nothing. Remove it.")
     _refuse_nested({name: outcomes[name] for group in groups for name in group.binary})
     for group in groups:
         _refuse_collinear({name: outcomes[name] for name in group.continuous})
-    return outcomes
 
 
 def _behind_gates(table: Table, group: Outcomes, name: str, values: np.ndarray) -> np.ndarray:

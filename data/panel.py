@@ -84,11 +84,33 @@ class NormalBlock:
 
 @dataclass(frozen=True)
 class NormalEstimates:
-    """Published values with known standard errors."""
+    """Estimates η̂ with known errors V (eq. 3.2): published ones, or a fit's summary of its data."""
 
-    measures: np.ndarray  # (1, K)
-    value: np.ndarray  # (K, T, I)
-    precision: np.ndarray  # (K, T, I) 0 where nothing was published
+    measures: np.ndarray  # (k, blocks)
+    value: np.ndarray  # (k, blocks, T, I)
+    precision: np.ndarray  # (k, k, blocks, T, I) V⁻¹, with 0 where there is no estimate
+
+    @property
+    def diagonal(self) -> np.ndarray:
+        return np.einsum("aa...->a...", self.precision)
+
+    @property
+    def seen(self) -> np.ndarray:
+        return self.diagonal > 0
+
+    def deviance(self, values: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Terms that add up to (values - η)' V⁻¹ (values - η), for draws along a first axis."""
+        return (error := values - eta) * np.einsum("ac...,nc...->na...", self.precision, error)
+
+    def completed_precision(self) -> np.ndarray:
+        """(blocks, T, I, k, k), with 1 on the diagonal where there is no estimate."""
+        absent = np.moveaxis(~self.seen, 0, -1)[..., None] * np.eye(len(self.measures))
+        return np.moveaxis(self.precision, (0, 1), (-2, -1)) + absent
+
+    def log_constant(self) -> np.ndarray:
+        """Each unit's log density at η = η̂."""
+        log_det = np.linalg.slogdet(self.completed_precision())[1].sum((0, 1))
+        return (log_det - np.log(2 * np.pi) * self.seen.sum((0, 1, 2))) / 2
 
 
 type Part = DiscreteRows | NormalBlock | NormalEstimates
@@ -101,6 +123,7 @@ class Design:
     terms: list[str]
     x: np.ndarray  # (rows, terms)
     scale: np.ndarray  # (terms,)
+    coding: dict = field(default_factory=dict)  # as JSON: how to make the same terms of new rows
 
 
 @dataclass(frozen=True)
@@ -130,9 +153,11 @@ class Observations:
     measures: list[Measure]
     parts: list[Part]
     seen: np.ndarray  # (K, T, I) whether a cell has data on a measure
+    crude: np.ndarray  # (K, T, I) a cell's mean, rate or ratio, before any adjustment
     terms: list[str] = field(default_factory=list)
     term_scale: np.ndarray = field(default_factory=lambda: np.ones(0))
     misfits: list[Misfit] = field(default_factory=list)
+    coding: dict = field(default_factory=dict)  # of the casemix terms
 
 
 @dataclass(frozen=True)
@@ -145,11 +170,17 @@ class Panel:
     time: np.ndarray  # (T,) in steps of the shortest gap
     unit_design: Design
     unit_traits: pd.DataFrame  # a row a unit: `name` and `peer_group`, where given
+    rows: np.ndarray  # (T, I) how many rows of the table each cell has
     account: dict
 
     @property
     def measure_names(self) -> list[str]:
         return [measure.name for measure in self.observations.measures]
+
+
+def cell_ratio(total: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """NaN for a cell without data."""
+    return total / np.where(size > 0, size, np.nan)
 
 
 def crude_spread(deviation: np.ndarray, variance: np.ndarray) -> float:

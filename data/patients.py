@@ -1,6 +1,6 @@
 """Reduce patient rows to what the likelihood needs, whose size hardly grows with the patients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,7 @@ from casemix.data.panel import (
     NormalBlock,
     Observations,
     Part,
+    cell_ratio,
     crude_spread,
 )
 
@@ -43,16 +44,25 @@ class Patients:
                 if group.continuous:
                     misfits += heavy_tails(name, residuals[name], self.row_numbers)
         misfits += unmodelled_dependence(groups, residuals, noise_share)
+        return replace(self.reduced(groups, measures), misfits=misfits)
 
+    def reduced(self, groups: list[Outcomes], measures: list[Measure]) -> Observations:
+        """Without any checks, so it also serves the few rows of one new unit."""
         parts: list[Part] = []
         for group in groups:
             if group.binary:
                 parts.append(self._discrete(group.binary))
             elif group.continuous:
-                parts.append(self._normal_block(group.continuous))
+                parts.append(self._normal_block(group.continuous, measures))
             parts += [self._discrete([name]) for name in group.count]
-        seen = np.array([self._by_cell(~np.isnan(y)) > 0 for y in self.outcomes.values()])
-        return Observations(measures, parts, seen, self.design.terms, self.design.scale, misfits)
+        total, size = np.zeros((2, len(measures), *self.shape))
+        for index, (name, y) in enumerate(self.outcomes.items()):
+            total[index] = self._by_cell(np.nan_to_num(y))
+            size[index] = self._by_cell(np.where(np.isnan(y), 0, self.exposures.get(name, 1)))
+        design, crude = self.design, cell_ratio(total, size)
+        return Observations(
+            measures, parts, size > 0, crude, design.terms, design.scale, coding=design.coding
+        )
 
     def _by_cell(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.cell, values, np.prod(self.shape)).reshape(self.shape)
@@ -114,6 +124,8 @@ class Patients:
         y = y if is_count else np.nan_to_num(2 * y - 1)
         first, weight = _distinct([v[rows] for v in (self.cell, size, *y, *self.design.x.T)])
         rows = rows[first]
+        if not len(rows):  # new patients may have none of these outcomes
+            rows, weight, y, size = np.zeros(1, int), np.zeros(1), np.nan_to_num(y), np.ones(1)
         return DiscreteRows.chunked(
             "negative_binomial" if is_count else "probit",
             self._positions(names),
@@ -126,9 +138,9 @@ class Patients:
             correlation=self._correlation_bound(names),
         )
 
-    def _normal_block(self, names: list[str]) -> NormalBlock:
+    def _normal_block(self, names: list[str], measures: list[Measure]) -> NormalBlock:
         y = np.column_stack([self.outcomes[name] for name in names])
-        y -= np.nanmean(y, axis=0)
+        y -= [measures[index].centre for index in self._positions(names)[:, 0]]
         rows = np.flatnonzero(~np.isnan(y).all(1))
         known = ~np.isnan(y[rows])
         first, _ = _distinct(list(known.T))

@@ -36,29 +36,40 @@ def read_periods(
             f"Column {name!r} has {len(labels):,} periods, and the limit is {MAX_PERIODS}. "
             "Group them into years, quarters or months."
         )
-    if order:
-        place = {label(period): index for index, period in enumerate(order)}
-        table.refuse(~periods.isin(place), name, "a period not listed in `periods`", "Add it.")
-        time = np.array([place[period] for period in labels], dtype=float)
-    else:
-        time = _times(labels, name) if len(labels) > 1 else np.zeros(1)
-    if (same := pd.Index(time).duplicated(keep=False)).any():
-        twins = listing(np.array(labels)[same])
-        raise InputError(f"In column {name!r}, {twins} are the same time. Spell them alike.")
-
+    time = place_periods(table, name, labels, order)
     by_time = np.argsort(time)
     time = time[by_time] - time.min()
     if len(time) > 1:
         time = (time / np.diff(time).min()).round(6)
-    index = pd.Index(labels)[by_time]
-    if index.str.fullmatch(r"0|-?[1-9][0-9]{0,9}(\.0+)?").all():
-        index = index.astype(float).astype(int)
+    index = period_index(labels)[by_time]
     if (np.diff(time) != 1).any():
         steps = ", ".join(f"{period} at {t:g}" for period, t in zip(index, time, strict=True))
         table.notes.append(
             f"The periods are unevenly spaced. In steps of the shortest gap: {steps}."
         )
     return np.argsort(by_time)[periods.codes], index, time
+
+
+def period_index(labels: list[str]) -> pd.Index:
+    """Whole numbers where all labels are such, and otherwise text."""
+    index = pd.Index(labels)
+    whole = index.str.fullmatch(r"0|-?[1-9][0-9]{0,9}(\.0+)?").all()
+    return index.astype(float).astype(int) if whole else index
+
+
+def place_periods(table: Table, name: str, labels: list[str], order: list[Any]) -> np.ndarray:
+    """The times of `labels`, on a scale that their spelling sets."""
+    if order:
+        place = {label(period): index for index, period in enumerate(order)}
+        unlisted = ~table.labels(name).isin(place)
+        table.refuse(unlisted, name, "a period not listed in `periods`", "Add it.")
+        time = np.array([place[period] for period in labels], dtype=float)
+    else:
+        time = _times(labels, name) if len(labels) > 1 else np.zeros(1)
+    if (same := pd.Index(time).duplicated(keep=False)).any():
+        twins = listing(np.array(labels)[same])
+        raise InputError(f"In column {name!r}, {twins} are the same time. Spell them alike.")
+    return time
 
 
 def _times(labels: list[str], name: str) -> np.ndarray:

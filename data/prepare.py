@@ -12,7 +12,7 @@ from casemix.data.errors import InputError, listing, suggestion
 from casemix.data.estimates import published_observations, set_aside_uninformative
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.formula import SafeFormula, other_columns
-from casemix.data.outcomes import read_outcomes
+from casemix.data.outcomes import read_exposures, read_outcomes, refuse_redundant
 from casemix.data.panel import Observations, Panel
 from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
@@ -26,39 +26,29 @@ MAX_COEFFICIENTS = 8_000  # periods x measures x (terms + 2)
 
 def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     table = Table(data, spec, key=spec.unit)
-    keys = [spec.unit, *filter(None, [spec.period])]
     roles = [spec.unit, *(n for group in spec.outcomes for n in [*group.names, *group.gates])]
-    dot = other_columns(table, [*keys, *roles, *(group.exposure for group in spec.outcomes)])
+    dot = other_columns(table, [spec.period, *roles, *(group.exposure for group in spec.outcomes)])
     casemix = SafeFormula(spec.casemix or "1", key="casemix", dot=dot)
     traits = SafeFormula(spec.unit_covariates or "1", key="unit_covariates")
     if misused := [name for name in casemix.columns if fold(name) in map(fold, roles)]:
         raise InputError(f"`casemix` uses {listing(misused)}, a unit or an outcome. Remove it.")
-
-    for name in [*keys, *filter(None, [spec.peer_group])]:
-        table.require(name)
-    casemix.require_complete(table)
-    traits.require_complete(table)
-    if spec.estimates:
-        set_aside_uninformative(table, spec.estimates, keys)
-    else:
-        outcomes = read_outcomes(table, spec.outcomes)
+    outcomes = usable_rows(spec, table, casemix, traits)
+    refuse_redundant(outcomes, spec.outcomes)
 
     units = table.labels(spec.unit)
     period, periods, time = read_periods(table, spec.period, spec.periods)
     shape = len(periods), len(units.categories)
     cell = period * shape[1] + units.codes
-    first_row = _first_rows(table, units, [*traits.columns, *filter(None, [spec.peer_group])])
+    first_row = first_rows(table, units, traits)
+    if shape[1] < MIN_UNITS:
+        raise InputError(f"Column {spec.unit!r} has {shape[1]} units. Comparing needs {MIN_UNITS}.")
     if spec.estimates:
-        _check_size(spec, len(table.labels(spec.estimates.measure).categories), 0, shape)
+        check_size(spec, len(table.labels(spec.estimates.measure).categories), 0, shape)
         observations = published_observations(table, spec.estimates, cell, shape)
     else:
         design = casemix.design(table, slice(None), period)
-        _check_size(spec, len(outcomes), len(design.terms), shape)
-        exposures = {
-            name: table.amounts(group.exposure) if group.exposure else np.ones(len(table))
-            for group in spec.outcomes
-            for name in group.count
-        }
+        check_size(spec, len(outcomes), len(design.terms), shape)
+        exposures = read_exposures(table, spec.outcomes)
         patients = Patients(outcomes, exposures, design, cell, shape, table.frame.index.to_numpy())
         observations = patients.observations(spec.outcomes)
 
@@ -70,22 +60,36 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     if is_numeric_dtype(table.column(spec.unit)):
         labels = pd.Index(pd.to_numeric(labels))
     unit_design = traits.design(table, first_row, np.zeros(shape[1], dtype=int))
-    unit_traits = _unit_traits(table, units.categories, first_row).set_axis(labels)
-    return Panel(observations, labels, periods, time, unit_design, unit_traits, table.account())
+    described = unit_traits(table, units.categories, first_row).set_axis(labels)
+    rows = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)
+    return Panel(observations, labels, periods, time, unit_design, described, rows, table.account())
 
 
-def _first_rows(table: Table, units: pd.Categorical, constant: list[str]) -> np.ndarray:
-    """A row of each unit, which speaks for it in the `constant` columns."""
+def usable_rows(spec: FactorSpec, table: Table, *formulas: SafeFormula) -> dict[str, np.ndarray]:
+    """Refuse or set aside the rows that cannot be used. Returns the patients' outcomes, if any."""
+    keys = [spec.unit, *filter(None, [spec.period])]
+    for name in [*keys, *filter(None, [spec.peer_group])]:
+        table.require(name)
+    for formula in formulas:
+        formula.require_complete(table)
+    if spec.estimates:
+        set_aside_uninformative(table, spec.estimates, keys)
+        return {}
+    return read_outcomes(table, spec.outcomes)
+
+
+def first_rows(table: Table, units: pd.Categorical, traits: SafeFormula) -> np.ndarray:
+    """A row of each unit, which speaks for its traits and its peer group."""
     first = np.flatnonzero(~pd.Series(units.codes).duplicated())
     first = first[np.argsort(units.codes[first])]
-    for name in constant:
+    for name in [*traits.columns, *filter(None, [table.spec.peer_group])]:
         codes, _ = pd.factorize(table.column(name))
         cure = "A unit's traits are the same in all its rows; `unit_data` can hold them."
         table.refuse(codes != codes[first][units.codes], name, "a change within a unit", cure)
     return first
 
 
-def _unit_traits(table: Table, units: pd.Index, first_row: np.ndarray) -> pd.DataFrame:
+def unit_traits(table: Table, units: pd.Index, first_row: np.ndarray) -> pd.DataFrame:
     columns = {}
     if table.traits:
         listed = as_text(table.traits.column(table.key))
@@ -99,10 +103,8 @@ def _unit_traits(table: Table, units: pd.Index, first_row: np.ndarray) -> pd.Dat
     return pd.DataFrame(columns, index=units)
 
 
-def _check_size(spec: FactorSpec, measures: int, terms: int, shape: tuple[int, int]) -> None:
+def check_size(spec: FactorSpec, measures: int, terms: int, shape: tuple[int, int]) -> None:
     periods, units = shape
-    if units < MIN_UNITS:
-        raise InputError(f"Column {spec.unit!r} has {units} units. Comparing needs {MIN_UNITS}.")
     if units * periods * measures > MAX_EFFECTS:
         raise InputError(
             f"{units:,} units x {periods} periods x {measures:,} measures is over the limit of "

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from casemix.data.cells import label
 from casemix.data.errors import InputError, listing, row_numbers, suggestion
 
 SEPARATORS = ",;\t|"
@@ -38,6 +40,14 @@ class Source:
 def fold(name: object) -> str:
     """Names match whatever their letter case and surrounding spaces."""
     return str(name).strip().casefold()
+
+
+def positions(names: Iterable[object], known: Iterable[object]) -> np.ndarray:
+    """Where each name is among the `known`, in any letter case if need be, or else -1."""
+    labels = list(map(label, known))
+    place = {fold(text): index for index, text in enumerate(labels)}
+    place |= {text: index for index, text in enumerate(labels)}
+    return np.array([place.get(label(n), place.get(fold(label(n)), -1)) for n in names], dtype=int)
 
 
 def read_source(source: Any, *, key: str, sheet: str | None = None) -> Source:

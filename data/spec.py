@@ -16,12 +16,12 @@ from pydantic import (
 from casemix.data.errors import InputError, suggestion
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple | set | range) else [value]
 
 
-Names = Annotated[list[str], BeforeValidator(_as_list)]
-Values = Annotated[list[Any], BeforeValidator(_as_list)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
+Values = Annotated[list[Any], BeforeValidator(as_list)]
 
 
 class Spec(BaseModel):

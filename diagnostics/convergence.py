@@ -89,8 +89,11 @@ def importance_weights(log_weights: np.ndarray) -> Weights:
     if not np.isfinite(flat).all():
         return Weights(np.full(log_weights.shape, 1 / flat.size), np.inf, 0.0)
     if np.ptp(flat) > 1e-3:
-        flat, k = array_stats.psislw(-flat)  # it takes log-likelihoods, and negates them
-        pareto_k = float(k)
+        try:
+            flat, k = array_stats.psislw(-flat)  # it takes log-likelihoods, and negates them
+            pareto_k = float(k)
+        except ValueError:  # too few distinct draws to fit a tail to
+            pareto_k = np.inf
     weights = np.exp(flat - logsumexp(flat))
     return Weights(
         weights.reshape(log_weights.shape), pareto_k, float(1 / (flat.size * weights @ weights))

@@ -17,7 +17,7 @@ from jax.tree_util import Partial
 from casemix.data.panel import CHUNKS_PER_BATCH, ROWS_PER_CHUNK
 from casemix.fitting.graphs import to_jax
 from casemix.models.discrete import log_kernel
-from casemix.models.within_units import DiscreteLikelihood
+from casemix.models.likelihoods import DiscreteLikelihood
 
 
 class Coefficients(NamedTuple):

@@ -13,11 +13,13 @@ from casemix.data.panel import DiscreteRows, Panel
 from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.verdict import Mixing
 from casemix.fitting.approximation import Approximation
+from casemix.fitting.exact_likelihood import ExactLikelihood
 from casemix.fitting.factor_density import FactorDensity, draw_effects
 from casemix.fitting.graphs import FlatModel
 from casemix.fitting.nuts import device_for
 from casemix.fitting.progress import Progress
 from casemix.fitting.routes import Draws, ExactRoute, Job, Route, WeightedRoute
+from casemix.fitting.slots import noise_rows
 from casemix.models.factor import shared_model
 
 LEADING = {"loading", "rho", "rho_trend", "correlation"}
@@ -35,6 +37,7 @@ class FactorDraws:
     eta: xr.Dataset  # `mean` and `sd` of the effects of the cells with data
     mixing: Mixing
     record: dict[str, Any]  # how the draws were made
+    exact: list[ExactLikelihood]  # compiled, for the checks to use again
 
 
 def sample_factor_model(
@@ -46,7 +49,7 @@ def sample_factor_model(
             flat, rng = FlatModel(shared.model), np.random.default_rng(settings.seed)
             _, n_periods, n_units = panel.observations.seen.shape
             density = FactorDensity.of(shared, flat, n_periods, n_units)
-            noise_shape = density.noise_shape(len(spec.factors), n_periods, n_units)
+            noise_shape = noise_rows(density.measures, len(spec.factors), n_periods), n_units
             scatter = np.array([SCATTER.get(name.split("_raw")[0], 0.0) for name in flat.names])
             found = Approximation(
                 density, panel.observations, noise_shape=noise_shape, scatter=scatter, rng=rng
@@ -75,7 +78,7 @@ def sample_factor_model(
         "device": device.device_kind,
         "precision": str(found.density.origin.dtype),
     }
-    return FactorDraws(posterior, route.run.diverging, eta, mixing, record)
+    return FactorDraws(posterior, route.run.diverging, eta, mixing, record, density.exact)
 
 
 def _default_draws(panel: Panel, *, exact: bool) -> int:
@@ -147,8 +150,9 @@ class _Labeller:
         self._dims = {v.name: model.named_vars_to_dims[v.name] for v in model.deterministics}
         self._quantities = flat.function([model[name] for name in self._dims])
         self._evaluate = jax.jit(lambda quantities, points: jax.vmap(quantities)(points))
-        self._coords = {dim: list(labels) for dim, labels in model.coords.items()}
+        self._coords: dict[str, Any] = {dim: list(labels) for dim, labels in model.coords.items()}
         self._coords |= {"unit": list(panel.units), "factor": list(spec.factors)}
+        self._coords["time"] = ("period", panel.time)
 
     def __call__(self, draws: Draws) -> xr.Dataset:
         chains, length = draws.diverging.shape

@@ -18,11 +18,12 @@ from jax import Array
 from jax.tree_util import Partial
 
 from casemix.fitting.exact_likelihood import Coefficients, ExactLikelihood
-from casemix.fitting.gaussian import Prior, Quadratic, Units
+from casemix.fitting.gaussian import Quadratic
 from casemix.fitting.graphs import FlatModel
 from casemix.fitting.sites import Sites
+from casemix.fitting.slots import Slots
 from casemix.models.factor import SharedModel
-from casemix.models.within_units import DiscreteLikelihood, NormalLikelihood
+from casemix.models.likelihoods import DiscreteLikelihood, NormalLikelihood
 
 
 class Effects(NamedTuple):
@@ -88,10 +89,6 @@ class FactorDensity(NamedTuple):
         inverse = np.linalg.inv(self.scale)
         return (variables - np.asarray(self.origin)) @ inverse.T
 
-    def noise_shape(self, n_factors: int, n_periods: int, n_units: int) -> tuple[int, int]:
-        slots = max(map(len, self.measures)) * sum(m.shape[1] for m in self.measures)
-        return (n_factors + 2 * slots) * n_periods + slots, n_units
-
 
 class Conditional:
     """The units, given the shared parameters."""
@@ -102,50 +99,15 @@ class Conditional:
             density.origin + density.scale @ point
         )
         self.expected_score = between.expected_score[:, None]
-        self.cells = between.intercept.shape[1], between.expected_score.shape[1]
         self.sites = [s.given(c) for s, c in zip(density.sites, self.coefficients, strict=True)]
         self.site_constant = sum((constant for constant, _ in self.sites), jnp.zeros(()))
-
-        # Parts are laid side by side, padded to one block size with slots that have no data.
-        self.k = max(len(measures) for measures in density.measures)
-        slots = jnp.hstack([self._padded(measures, 1) for measures in density.measures])
-        loading = between.loading.T[:, slots]
-        mean = between.intercept[slots][..., None]
-        mean += (loading[..., None, None] * self.expected_score[:, None, None]).sum(0)
-        psi, lasting_sd = between.psi[slots][..., None], between.lasting_sd[slots][..., None, None]
-        parts = [
-            self._in_slots(part, measures)
-            for part, measures in zip(
-                [q for _, q in self.sites] + normal, density.measures, strict=True
-            )
-        ]
-        likelihood = jax.tree.map(lambda *arrays: jnp.concatenate(arrays, axis=-3), *parts)
-        self.units = Units(Prior(mean, loading, psi, lasting_sd, between.cholesky), likelihood)
-
-    def _padded(self, array: Array, axes: int) -> Array:
-        return jnp.pad(array, [(0, self.k - len(array))] * axes + [(0, 0)] * (array.ndim - axes))
-
-    def _in_slots(self, part: Quadratic, measures: Array) -> Quadratic:
-        def arranged(array: Array, axes: int) -> Array:
-            shape = (len(measures),) * axes + (measures.shape[1], *self.cells)
-            full = (
-                array.reshape(shape) if array.ndim < len(shape) else jnp.broadcast_to(array, shape)
-            )
-            return self._padded(full, axes)
-
-        return Quadratic(
-            arranged(part.centre, 1), arranged(part.gradient, 1), arranged(part.precision, 2)
-        )
+        self.slots = Slots(density.measures, between)
+        self.units = self.slots.units([q for _, q in self.sites] + normal)
 
     def effects(self, noise: Array) -> Effects:
         score, slotted = self.units.draw(noise)
-        parts, start = [], 0
-        for measures in self.density.measures:
-            k, blocks = measures.shape
-            parts.append(slotted[:k, start : start + blocks].reshape(k, -1, self.cells[1]))
-            start += blocks
-
-        log_weight, total = jnp.zeros(self.cells[1]), -self.site_constant
+        parts = self.slots.by_part(slotted)
+        log_weight, total = jnp.zeros(slotted.shape[-1]), -self.site_constant
         for exact, coefficients, (_, sites), eta in zip(
             self.density.exact, self.coefficients, self.sites, parts, strict=False
         ):
@@ -154,8 +116,7 @@ class Conditional:
             log_weight += by_unit - of_sites
             total += all_units - of_sites.sum()
 
-        order = jnp.argsort(jnp.concatenate([m.ravel() for m in self.density.measures]))
-        eta = jnp.concatenate([part.reshape(-1, *self.cells) for part in parts])[order]
+        eta = self.slots.by_measure(slotted)
         return Effects(self.expected_score + score, eta, log_weight, total, self.coefficients)
 
 

@@ -44,6 +44,16 @@ class Prior(NamedTuple):
         lasting = self.lasting_sd**2 * alpha.sum(2, keepdims=True)
         return score, self.through_loadings(score) + lasting + self.psi**2 * alpha
 
+    def draw(self, noise: Array) -> tuple[Array, Array]:
+        """Scores and effects of new units, from the noise that `Units.draw` takes."""
+        k, blocks, n_periods, n_units = self.mean.shape
+        slots = k * blocks
+        lasting, by_period = noise[:slots], noise[slots:].reshape(-1, n_periods, n_units)
+        score = self.cholesky @ by_period[2 * slots :]
+        eta = self.mean + self.through_loadings(score)
+        passing = by_period[:slots].reshape(self.mean.shape)
+        return score, eta + self.lasting_sd * lasting.reshape(k, blocks, 1, -1) + self.psi * passing
+
 
 class Quadratic(NamedTuple):
     """The log-likelihood gradient · d - d · precision · d / 2, with d = η - centre."""
@@ -57,6 +67,16 @@ class Quadratic(NamedTuple):
 
     def terms(self, eta: Array) -> Array:
         return (eta - self.centre) * (self.gradient + self.slope_at(eta)) / 2
+
+
+class Peak(NamedTuple):
+    """The posterior means, and the pieces of the log density there. All but one are like η."""
+
+    score: Array  # (L, T, I)
+    eta: Array
+    alpha: Array  # (A + V)⁻¹ (η̂ - mean)
+    penalty: Array  # sums to (η - mean)' A⁻¹ (η - mean)
+    height: Array
 
 
 class Units:
@@ -80,6 +100,7 @@ class Units:
         # The scores have precision Q = R⁻¹ + Λ'(W - W U W)Λ.
         v = jnp.stack([matvec(self._w, loading[..., None, None]) for loading in prior.loading])
         uv = jnp.stack([matvec(self._u, column) for column in v])
+        self._v, self._uv = v, uv
         same_period = jnp.stack([prior.onto_factors(column) for column in v])
         root = jax.scipy.linalg.solve_triangular(
             prior.cholesky, jnp.broadcast_to(jnp.eye(n_periods), prior.cholesky.shape), lower=True
@@ -101,11 +122,12 @@ class Units:
             long_matvec(self._q_inverse, a.swapaxes(0, 1)[:, :, None]) for a in (v_fixed, uv_fixed)
         )
         trace = (self._q_inverse * q).sum() - (qv * uv + quv * v).sum()
+        self._trace = trace - lax.stop_gradient(trace)
         self._log_det = (
-            passing_log_det.sum()
-            + lasting_log_det.sum()
-            + (q_log_det.sum() + trace - lax.stop_gradient(trace))
-            + 2 * n_units * jnp.log(jnp.diagonal(prior.cholesky, axis1=1, axis2=2)).sum()
+            passing_log_det.sum((0, 1))
+            + lasting_log_det.sum((0, 1))
+            + q_log_det
+            + 2 * jnp.log(jnp.diagonal(prior.cholesky, axis1=1, axis2=2)).sum()
         )
 
     def _solve(self, slope: Array) -> Array:
@@ -119,13 +141,36 @@ class Units:
         score = long_matvec(self._q_inverse, pull.reshape(-1, pull.shape[-1])).reshape(pull.shape)
         return less_lasting(r - matvec(self._w, self.prior.through_loadings(score)))
 
-    def log_marginal(self) -> Array:
-        """log ∫ exp(likelihood) dN(η; mean, A), summed over units."""
+    def peak(self) -> Peak:
         # The integrand peaks at η = mean + A alpha, so alpha's own derivative drops out.
         alpha = lax.stop_gradient(self._solve(self.likelihood.slope_at(self.prior.mean)))
-        _, shift = self.prior.times(alpha)
-        peak = self.likelihood.terms(self.prior.mean + shift) - alpha * shift / 2
-        return peak.sum() - self._log_det / 2
+        score, shift = self.prior.times(alpha)
+        eta, penalty = self.prior.mean + shift, alpha * shift
+        return Peak(score, eta, alpha, penalty, self.likelihood.terms(eta) - penalty / 2)
+
+    def log_marginal(self) -> Array:
+        """log ∫ exp(likelihood) dN(η; mean, A), summed over units."""
+        return self.peak().height.sum() - (self._log_det.sum() + self._trace) / 2
+
+    def log_marginal_by_unit(self) -> Array:
+        """Not to be differentiated."""
+        return self.peak().height.sum((0, 1, 2)) - self._log_det / 2
+
+    def alpha_variance(self) -> Array:
+        """The diagonal of (A + V)⁻¹: the precision of each estimate, given all the others."""
+        w, v, uv = self._w, self._v, self._uv
+        n_factors, _, _, n_periods, n_units = v.shape
+        q_inverse = self._q_inverse.reshape(n_factors, n_periods, n_factors, n_periods, n_units)
+        # (A + V)⁻¹ = W - W U W - G Q⁻¹ G', where G = v - W uv, and v stays within a period.
+        quv = jnp.einsum("ltmsi,mabsi->labti", q_inverse, uv)
+        lasting = self._u + (uv[:, :, None] * quv[:, None]).sum((0, 4))[..., None, :]
+        same_period = jnp.einsum("ltmti->lmti", q_inverse)[:, :, None, None]
+        return (
+            jnp.einsum("aa...->a...", w)
+            - (matmul(w, lasting) * w).sum(1)
+            - (v[:, None] * same_period * v).sum((0, 1))
+            + 2 * (v * (w * quv[:, None]).sum(2)).sum(0)
+        )
 
     def draw(self, noise: Array) -> tuple[Array, Array]:
         """Scores and effects, as a smooth function of standard normal noise (rows, units).
@@ -134,13 +179,9 @@ class Units:
         Noise of 0 gives the posterior means.
         """
         prior, precision = self.prior, self.likelihood.precision
-        k, blocks, n_periods, n_units = prior.mean.shape
-        slots = k * blocks
-        lasting, by_period = noise[:slots], noise[slots:].reshape(-1, n_periods, n_units)
-        passing, data = by_period[: 2 * slots].reshape(2, *prior.mean.shape)
-        score = prior.cholesky @ by_period[2 * slots :]
-        eta = prior.mean + prior.through_loadings(score)
-        eta += prior.lasting_sd * lasting.reshape(k, blocks, 1, -1) + prior.psi * passing
+        k, blocks, n_periods, _ = prior.mean.shape
+        score, eta = prior.draw(noise)
+        data = noise[k * blocks * (1 + n_periods) :][: k * blocks * n_periods].reshape(eta.shape)
         alpha = lax.custom_linear_solve(
             lambda a: a + matvec(precision, prior.times(a)[1]),
             self.likelihood.slope_at(eta) + matvec(square_root(precision), data),

@@ -37,7 +37,7 @@ def between_units(spec: FactorSpec, panel: Panel) -> BetweenUnits:
     measures, names, periods = panel.observations.measures, panel.measure_names, panel.periods
     n_measures, n_periods = shape = len(measures), len(periods)
     paper = spec.priors == "paper"
-    signs = spec.sign_matrix(names)
+    signs, (pi_star, c) = spec.sign_matrix(names), spec.pi_star_and_c
     centre, scale, spread, level_sd = (
         np.array([[getattr(measure, name)] for measure in measures])
         for name in ("centre", "scale", "spread", "level_sd")
@@ -47,9 +47,9 @@ def between_units(spec: FactorSpec, panel: Panel) -> BetweenUnits:
         # The paper standardises continuous outcomes, and leaves the others as they are.
         centre = centre * [[m.link == "identity" and not spec.estimates] for m in measures]
         level_sd, spread = 100 * scale, scale
-        loading = 0.25 * signs + 0.1 * pm.Normal("loading_raw", shape=signs.shape)
+        loading = data(pi_star * signs) + data([c]) * pm.Normal("loading_raw", shape=signs.shape)
     else:
-        loading = _oriented_loadings(signs)
+        loading = _oriented_loadings(signs, data([pi_star]), data([c]))
     intercept = data(centre) + data(level_sd) * pm.Normal("intercept_raw", shape=shape)
     loading = data(spread) * loading
     report("loading", loading, measure=names, factor=spec.factors)
@@ -80,20 +80,21 @@ def between_units(spec: FactorSpec, panel: Panel) -> BetweenUnits:
     return BetweenUnits(intercept, loading, psi, lasting_sd, cholesky, expected_score)
 
 
-def _oriented_loadings(signs: np.ndarray) -> Tensor:
+def _oriented_loadings(signs: np.ndarray, pi_star: Tensor, c: Tensor) -> Tensor:
     """Loadings whose mean in the stated directions is positive, in units of a measure's spread.
 
     A factor therefore cannot flip, yet the data can still contradict any one sign.
     """
     columns = []
-    strength = half_normal("strength_raw", (signs.shape[1],))
+    strength = pi_star * half_normal("strength_raw", (signs.shape[1],))
     for factor, sign in enumerate(signs.T):
         place = np.eye(len(sign))
         listed, unlisted = place[:, sign != 0] * sign[:, None], place[:, sign == 0]
         column = strength[factor] * sign
         if (count := listed.shape[1]) > 1:
-            column += listed @ pm.ZeroSumNormal(f"contrast_raw_{factor}", 0.5, shape=count)
+            contrast = pm.ZeroSumNormal(f"contrast_raw_{factor}", c[0], shape=count)
+            column += listed @ contrast
         if count := unlisted.shape[1]:
-            column += unlisted @ pm.Normal(f"cross_loading_raw_{factor}", 0, 0.25, shape=count)
+            column += unlisted @ pm.Normal(f"cross_loading_raw_{factor}", 0, c / 2, shape=count)
         columns.append(column)
     return pt.stack(columns, axis=1)

@@ -7,8 +7,9 @@ import pymc as pm
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.panel import Panel
 from casemix.models.between_units import BetweenUnits, between_units
+from casemix.models.likelihoods import Likelihood
 from casemix.models.terms import report
-from casemix.models.within_units import Likelihood, WithinUnits
+from casemix.models.within_units import WithinUnits
 
 
 @dataclass(frozen=True)

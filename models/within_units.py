@@ -1,10 +1,5 @@
-"""The within-unit model (section 2.2): the likelihood of the effects η of a unit's cells.
+"""The within-unit model (section 2.2): each period's coefficients and variances."""
 
-Here η includes the period's intercept. A part of the data covers some blocks of k measures,
-and sees η as an array (k, blocks, periods, units).
-"""
-
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -12,59 +7,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from casemix.data.panel import DiscreteRows, NormalBlock, NormalEstimates, Panel
-from casemix.models.discrete import log_constant, log_kernel
+from casemix.models.likelihoods import (
+    DiscreteLikelihood,
+    Likelihood,
+    block_likelihood,
+    discrete_likelihood,
+    estimates_likelihood,
+)
 from casemix.models.terms import Tensor, data, half_normal, report, unit_sd
-
-LOG_2PI = np.log(2 * np.pi)
-
-
-@dataclass(frozen=True)
-class NormalLikelihood:
-    """constant + gradient · d - d · precision · d / 2, with d = η - centre."""
-
-    measures: np.ndarray
-    constant: Tensor
-    centre: Tensor  # (k, blocks, T, I)
-    gradient: Tensor  # (k, blocks, T, I)
-    precision: Tensor  # (k, k, blocks, T, I)
-
-    def total(self, eta: Tensor) -> Tensor:
-        d = eta - self.centre
-        curvature = (d[:, None] * self.precision * d[None]).sum()
-        return self.constant + (self.gradient * d).sum() - curvature / 2
-
-
-@dataclass(frozen=True)
-class DiscreteLikelihood:
-    """Rows whose linear predictor is attenuation · η + x · slopes."""
-
-    rows: DiscreteRows
-    attenuation: Tensor  # (strata,)
-    slopes: Tensor  # (strata, k, P)
-    shape: Tensor  # (strata,)
-
-    @property
-    def measures(self) -> np.ndarray:
-        return self.rows.measures
-
-    def predictor(self, attenuated: Tensor, slopes: Tensor) -> Tensor:
-        """ξ of every row (eq. 2.1), from attenuated effects of shape (k, strata, I)."""
-        xi = attenuated.reshape((len(self.measures), -1))[:, data(self.rows.cell)]
-        if len(self.rows.x):
-            x = data(self.rows.x.transpose(1, 0, 2))
-            xi += (slopes[data(self.rows.stratum)] @ x).transpose(1, 0, 2)
-        return xi
-
-    def total(self, eta: Tensor) -> Tensor:
-        rows = self.rows
-        by_stratum = eta.reshape((len(self.measures), -1, eta.shape[-1]))
-        xi = self.predictor(self.attenuation[:, None] * by_stratum, self.slopes)
-        shape = self.shape[data(rows.stratum)][:, None]
-        kernel = log_kernel(rows, xi, shape, data(rows.y), data(rows.size))
-        return (data(rows.weight) * (kernel + data(log_constant(rows)))).sum()
-
-
-type Likelihood = NormalLikelihood | DiscreteLikelihood
 
 
 class WithinUnits:
@@ -84,9 +34,12 @@ class WithinUnits:
                 case DiscreteRows():
                     self.likelihoods.append(self._discrete(part, index))
                 case NormalBlock():
-                    self.likelihoods.append(self._normal_block(part, index))
+                    precision = self._block_precision(part.measures[:, 0].tolist(), index)
+                    self.likelihoods.append(
+                        block_likelihood(part, self.beta, *precision, self.measures)
+                    )
                 case NormalEstimates():
-                    self.likelihoods.append(_normal_estimates(part))
+                    self.likelihoods.append(estimates_likelihood(part))
         for (name, dim), values in self._reported.items():
             report(name, pt.stack(list(values.values())), **{dim: values}, period=panel.periods)
 
@@ -116,21 +69,15 @@ class WithinUnits:
         self._reported.setdefault((name, dim), {})[label] = value
 
     def _discrete(self, rows: DiscreteRows, index: int) -> DiscreteLikelihood:
-        k, blocks = rows.measures.shape
-        members = rows.measures[:, 0].tolist()
-        strata = blocks * self.n_periods
-        attenuation, shape = pt.as_tensor(np.ones(strata)), pt.as_tensor(np.zeros(strata))
-        if rows.family == "probit" and k > 1:
+        members, tau, dispersion = rows.measures[:, 0].tolist(), None, None
+        if rows.family == "probit" and len(members) > 1:
             paired = self.panel.observations.seen[members].any(-1).sum(0) > 1
             tau = unit_sd(f"tau_raw_{index}", paired, paper=self.paper)
             self._report("tau", "binary_group", members, tau)
-            attenuation, shape = (1 + tau**2) ** -0.5, pt.log1p(tau**2)
         elif rows.family == "negative_binomial":
-            shape = half_normal(f"dispersion_raw_{index}", (strata,)) ** 2
-            self._report("dispersion", "count_measure", members, shape)
-        slopes = self.beta[rows.measures.ravel()].reshape((k, strata, len(rows.x)))
-        slopes = attenuation[:, None, None] * slopes.transpose(1, 0, 2)
-        return DiscreteLikelihood(rows, attenuation, slopes, shape)
+            dispersion = half_normal(f"dispersion_raw_{index}", (self.n_periods,)) ** 2
+            self._report("dispersion", "count_measure", members, dispersion)
+        return discrete_likelihood(rows, self.beta, self.n_periods, tau=tau, dispersion=dispersion)
 
     def _block_precision(self, members: list[int], index: int) -> tuple[Tensor, Tensor]:
         """Σ⁻¹ ~ Wishart for each period, by Bartlett's decomposition, and its log-determinant."""
@@ -156,50 +103,3 @@ class WithinUnits:
             correlation = covariance[:, a, b] / (sigma[a] * sigma[b])
             self._report("patient_correlation", "pair", [members[a], members[b]], correlation)
         return precision, pt.log(diagonal).sum(-1) - data([2 * np.log(sd).sum()])
-
-    def _normal_block(self, block: NormalBlock, index: int) -> NormalLikelihood:
-        """Eqs. 2.3-2.4, from cross-products."""
-        members = block.measures[:, 0].tolist()
-        k = len(members)
-        precision, log_det = (value[None] for value in self._block_precision(members, index))
-        for j in np.flatnonzero(~block.seen.all(0)):  # sweep out what a pattern lacks
-            lacks = data(~block.seen[:, [j]])
-            column, pivot = precision[..., j], precision[..., j, j]
-            log_det -= lacks * pt.log(pivot)
-            precision -= (lacks / pivot)[..., None, None] * column[..., None] * column[..., None, :]
-        if not block.seen.all():  # exact zeros, where sweeping leaves rounding errors
-            precision *= data(block.seen[:, None, :, None] & block.seen[:, None, None, :])
-
-        # (y, x) · contrast = y - x β
-        identity = np.broadcast_to(np.eye(k), (self.n_periods, k, k))
-        contrast = pt.concatenate([identity, -self.beta[members].transpose(1, 2, 0)], axis=1)
-        residual = data(block.mean) @ contrast
-        within_cells = contrast.mT @ data(block.scatter) @ contrast
-        n = data(block.n.astype(float))
-        score = n[..., None] * (residual @ precision)
-        constant = (
-            (
-                data(block.n.sum(-1).astype(float))
-                * (log_det - LOG_2PI * block.seen.sum(1)[:, None])
-            ).sum()
-            - (within_cells * precision).sum()
-            - (score * residual).sum()
-        ) / 2
-        centre = data([self.measures[m].centre for m in members])[:, None, None, None]
-        cell_precision = (precision.transpose(2, 3, 0, 1)[..., None] * n).sum(2)
-        gradient = score.sum(0).transpose(2, 0, 1)
-        return NormalLikelihood(
-            block.measures, constant, centre, gradient[:, None], cell_precision[:, :, None]
-        )
-
-
-def _normal_estimates(estimates: NormalEstimates) -> NormalLikelihood:
-    """Eq. 3.2, with V diagonal."""
-    published = estimates.precision[estimates.precision > 0]
-    return NormalLikelihood(
-        estimates.measures,
-        constant=data([(np.log(published) - LOG_2PI).sum() / 2])[0],
-        centre=data(estimates.value[None]),
-        gradient=pt.as_tensor(np.zeros((1, 1, 1, 1))),
-        precision=data(estimates.precision[None, None]),
-    )

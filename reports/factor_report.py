@@ -2,57 +2,106 @@
 
 import base64
 import json
-from importlib.resources import files
 from typing import Any
 
 import jinja2
 import pandas as pd
 
-from casemix.reports.figures import Plot, plot_common_trend, plot_ranked
-from casemix.reports.findings import (
-    data_sentences,
-    factor_findings,
-    sampling_sentence,
-    unit_names,
-)
+from casemix.reports.figures import Plot
+from casemix.reports.findings import data_sentences, factor_findings, sampling_sentence, unit_names
+from casemix.reports.model_figures import plot_common_trend
+from casemix.reports.model_findings import LEVEL, check_sentences, comparison_sentences
+from casemix.reports.score_figures import steepest
 
 
 def _embedded(figure: Plot) -> str:
     return "data:image/png;base64," + base64.b64encode(figure._repr_png_()).decode()
 
 
-def factor_report(
-    summary: dict[str, Any],
-    tables: dict[str, pd.DataFrame],
-    loadings: pd.DataFrame,
-    trend: pd.DataFrame,
-) -> str:
-    scores, parameters = tables["scores"], tables["parameters"]
-    periods = list(scores["period"].unique())
-    last = scores[scores["period"] == periods[-1]]
-    league = {}
-    for factor, rows in scores.groupby("factor", sort=False):
-        history = rows["mean"].where(rows["observed"]).to_numpy().reshape(-1, len(periods))
-        rows = rows[rows["period"] == periods[-1]]
-        rows = rows.assign(label=unit_names(rows), history=history[:, :-1].tolist())
-        order = [column for column in ("peer_group", "rank") if column in rows]
-        league[factor] = rows.sort_values(order, kind="stable").to_dict("records")
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return (table.assign(label=unit_names(table)) if "unit" in table else table).to_dict("records")
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    template = files("casemix.reports").joinpath("factor_report.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(
-        style=files("casemix.reports").joinpath("report.css").read_text(encoding="utf-8"),
+
+def _number(value: Any, form: str = ".2f") -> str:
+    return "–" if pd.isna(value) else format(value, form)
+
+
+def _probability(value: float) -> str:
+    """Draws cannot show that anything is certain."""
+    return "<0.01" if value < 0.005 else ">0.99" if value > 0.995 else _number(value)
+
+
+def _league(tables: dict[str, pd.DataFrame], periods: list[Any]) -> dict[str, pd.DataFrame]:
+    """For each factor, the units of the last period in order, with their earlier scores."""
+    league = {}
+    for factor, rows in tables["scores"].groupby("factor", sort=False):
+        history = rows["mean"].where(rows["observed"]).to_numpy().reshape(-1, len(periods))
+        rows = rows[rows["period"] == periods[-1]].assign(history=history[:, :-1].tolist())
+        if "standings" in tables:
+            equal = tables["equal_weights"][["unit", "period", "factor", "composite_rank"]]
+            rows = rows.merge(tables["standings"]).merge(equal)
+        order = [column for column in ("peer_group", "rank") if column in rows]
+        league[factor] = rows.sort_values(order, kind="stable")
+    return league
+
+
+def _over_time(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """For each factor, the units' trends from the steepest rise, with any forecast."""
+    rows = tables["trends"]
+    if "forecast" in tables:
+        columns = ["unit", "factor", "mean", "lower", "upper", "rank_lower", "rank_upper"]
+        rows = rows.merge(tables["forecast"][columns], how="left")
+    by_factor = rows.groupby("factor", sort=False)
+    return {factor: own.sort_values("slope", ascending=False) for factor, own in by_factor}
+
+
+def factor_report(fit: Any, tables: dict[str, pd.DataFrame]) -> str:
+    """`fit` is a `FactorFit`. A section whose table it lacks is left out."""
+    summary, parameters = fit.summary, tables["parameters"]
+    periods = list(tables["scores"]["period"].unique())
+    several, checked = len(periods) > 1, "checks" in summary
+    figures = {
+        "scores": fit.plot_scores(),
+        "ranks": fit.plot_rank_distribution(),
+        "loadings": fit.plot_loadings(),
+    }
+    if several:
+        figures["common_trend"] = plot_common_trend(fit.common_trend())
+        figures["serial"] = fit.plot_serial_correlations()
+    if several and checked:
+        figures["trajectories"] = fit.plot_trajectories(steepest(tables["trends"]))
+    if "factor_correlations" in tables:
+        figures["factors"] = fit.plot_factors()
+    if checked:
+        figures["checks"] = fit.plot_checks()
+
+    loadings = fit.loadings().sort_values("factor", kind="stable")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("casemix.reports", ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"records": _records, "number": _number, "probability": _probability}
+    return environment.get_template("factor_report.html").render(
         summary=summary,
-        findings=factor_findings(scores),
+        tables=tables,
+        checked=checked,
+        level=LEVEL,
+        figures={name: _embedded(figure) for name, figure in figures.items()},
+        findings=factor_findings(tables["scores"]),
+        checks=check_sentences(summary, tables),
+        comparison=comparison_sentences(tables.get("comparison")),
         sampling=sampling_sentence(summary),
         data=data_sentences(summary),
         periods=periods,
-        league=league,
-        peer_groups="peer_group" in scores,
-        loadings=loadings.sort_values("factor", kind="stable").to_dict("records"),
-        persistence=parameters[parameters["parameter"].str.startswith("rho[")].to_dict("records"),
-        score_figure=_embedded(plot_ranked(last, "mean")),
-        rank_figure=_embedded(plot_ranked(last, "rank")),
-        trend_figure=_embedded(plot_common_trend(trend)) if len(periods) > 1 else None,
+        peer_groups="peer_group" in tables["scores"],
+        league=_league(tables, periods),
+        over_time=_over_time(tables) if several and checked else {},
+        loadings=loadings.merge(tables["weights"]) if checked else loadings,
+        persistence=parameters[parameters["parameter"].str.startswith("rho[")],
+        serial=fit.serial_correlations() if several else None,
+        criteria=fit.criteria() if checked else None,
+        description=fit.describe() if checked else None,
         study=json.dumps(summary["study"], indent=2, ensure_ascii=False),
     )

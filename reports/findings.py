@@ -58,20 +58,24 @@ def sampling_sentence(summary: dict[str, Any]) -> str:
     )
 
 
-def fit_text(summary: dict[str, Any], findings: list[str]) -> str:
-    def bullets(title: str, lines: list[str]) -> list[str]:
-        wrapped = [
-            textwrap.fill(x, 96, initial_indent="  - ", subsequent_indent="    ") for x in lines
-        ]
-        return ["\n".join([title, *wrapped])] if lines else []
+def bullets(title: str, lines: list[str]) -> list[str]:
+    wrapped = [textwrap.fill(x, 96, initial_indent="  - ", subsequent_indent="    ") for x in lines]
+    return ["\n".join([title, *wrapped])] if lines else []
 
+
+def fit_text(summary: dict[str, Any], sections: dict[str, list[str]]) -> str:
+    """A fit that is not trusted shows none of its `sections`."""
     periods = f"{summary['n_periods']} period{'s' * (summary['n_periods'] > 1)}"
     verdict = "Trusted." if summary["trusted"] else "NOT TO BE TRUSTED."
     return "\n\n".join(
         [
             f"Factor model of {summary['n_units']:,} units in {periods}.",
             *bullets(verdict, [*summary["problems"], sampling_sentence(summary)]),
-            *bullets("Findings", findings if summary["trusted"] else []),
+            *(
+                text
+                for section in sections.items()
+                for text in bullets(*section) * summary["trusted"]
+            ),
             *bullets("Cautions", summary["cautions"]),
             *bullets("Data", data_sentences(summary)),
         ]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from casemix.diagnostics.tables import score_table
+from casemix.diagnostics.ranks import score_table
 
 
 def test_scores_and_ranks_against_a_loop():
@@ -14,7 +14,7 @@ def test_scores_and_ranks_against_a_loop():
     observed = xr.DataArray(rng.random((8, 2, 2)) < 0.8, labels)
     peers = np.array(list("xxxyyyyy"))
 
-    table = score_table(score, observed, peers)
+    table = score_table(score.assign_coords(observed=observed, peer_group=("unit", peers)))
     assert list(table.set_index(list(labels)).index) == list(observed.to_series().index)
     for row in table.itertuples():
         at = {"period": row.period, "factor": row.factor}

@@ -1,0 +1,73 @@
+"""Ranks, and the chances of being among the best or worst (eqs. 2.12-2.13).
+
+A unit is ranked among those of its peer group that were observed in the period. Rank 1 is best.
+"""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from casemix.data.errors import InputError
+from casemix.diagnostics.scores import by_unit, check_fraction, labelled, leagues
+from casemix.diagnostics.tables import LIMITS, moments
+
+
+def score_table(score: xr.DataArray) -> pd.DataFrame:
+    """Scores and ranks. `rank` orders the posterior means; its limits come from each draw's."""
+    tables = []
+    for league in leagues(score):
+        summary = moments(league.draws)
+        lower, upper = np.quantile(league.ranks, LIMITS, axis=0, method="inverted_cdf")
+        ranks = {
+            "rank": league.rank(summary["mean"]),
+            "rank_lower": lower,
+            "rank_upper": upper,
+            "units_ranked": league.size,
+        }
+        counts = {name: pd.array(league.where_present(r), "Int64") for name, r in ranks.items()}
+        tables.append(league.table(**summary, **counts, observed=league.present))
+    return by_unit(tables)
+
+
+def rank_distribution(score: xr.DataArray) -> pd.DataFrame:
+    """The probability of each rank. Ranks that no draw gave a unit have no row."""
+    tables = []
+    for league in leagues(score):
+        width = league.size.max() + 1
+        cells = (league.ranks + width * np.arange(len(league.size)))[:, league.present]
+        cell, count = np.unique(cells, return_counts=True)
+        unit, rank = league.labels["unit"][cell // width], cell % width
+        tables.append(league.table(unit=unit, rank=rank, probability=count / len(cells)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def standings(score: xr.DataArray, q: float = 0.2) -> pd.DataFrame:
+    """The probability of being in the best and in the worst fraction `q`, in each period."""
+    check_fraction("q", q)
+    tables = []
+    for league in leagues(score):
+        top, bottom = (league.where_present(side.mean(0)) for side in league.extremes(q))
+        tables.append(league.table(p_top=top, p_bottom=bottom))
+    return by_unit(tables)
+
+
+def consistency(score: xr.DataArray, q: float = 0.2, at_least: int | None = None) -> pd.DataFrame:
+    """The probability of being in the best or worst fraction `q` in `at_least` so many periods.
+
+    By default, in every one of the `periods` in which the unit was observed.
+    """
+    check_fraction("q", q)
+    score, tables = labelled(score), []
+    if at_least is not None and at_least not in range(1, score.sizes["period"] + 1):
+        raise InputError(
+            f"`at_least` is a number of periods from 1 to {score.sizes['period']}. "
+            f"Found {at_least!r}."
+        )
+    for index, factor in enumerate(score.get_index("factor")):
+        own = score.isel(factor=slice(index, index + 1))
+        times = sum(np.array(league.extremes(q), np.int16) for league in leagues(own))
+        periods = own["observed"].to_numpy().sum((1, 2))
+        top, bottom = np.where(periods > 0, np.mean(times >= (at_least or periods), 1), np.nan)
+        columns = {"p_top": top, "p_bottom": bottom, "periods": periods}
+        tables.append(pd.DataFrame({"unit": score.get_index("unit"), "factor": factor} | columns))
+    return by_unit(tables)

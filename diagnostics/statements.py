@@ -1,0 +1,83 @@
+"""What can be said of a unit in a period: who stands out, who beats whom, and how surely."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from casemix.data.errors import InputError
+from casemix.diagnostics.scores import by_unit, check_fraction, chosen, labelled, leagues, position
+
+
+def flags(score: xr.DataArray, fdr: float = 0.05, margin: float = 0) -> pd.DataFrame:
+    """Units whose score is above `margin` (`better`) or below minus that (`worse`).
+
+    In each period and factor, the list is the longest in which the expected share of wrong
+    flags is at most `fdr`. `q_value` is that share when the list ends at this unit.
+    """
+    check_fraction("fdr", fdr)
+    if not margin >= 0:
+        raise InputError(f"`margin` is a distance from the average, so 0 or more. Found {margin}.")
+    tables = []
+    for league in leagues(score):
+        better, worse = (league.draws > margin).mean(0), (league.draws < -margin).mean(0)
+        wrong = league.where_present(1 - np.maximum(better, worse))
+        ordered = np.sort(wrong[league.present])
+        share = np.append(np.nan, ordered.cumsum() / np.arange(1, len(ordered) + 1))
+        q_value = league.where_present(share[np.searchsorted(ordered, wrong, side="right")])
+        # Sure flags leave room in the average for others that are more likely wrong than right.
+        listed = (q_value <= fdr) & (wrong < 0.5)
+        side = np.where(better > worse, "better", "worse")
+        tables.append(
+            league.table(
+                flag=np.select([listed, league.present], [side, "as expected"], "no data"),
+                p_better=league.where_present(better),
+                p_worse=league.where_present(worse),
+                q_value=q_value,
+            )
+        )
+    return by_unit(tables)
+
+
+def p_beats(score: xr.DataArray, unit: Any, other: Any = None) -> pd.DataFrame:
+    """The probability that `unit` scores higher than `other`, by default each of the others.
+
+    It is blank for a period in which either has no data.
+    """
+    score = labelled(score)
+    own = position(score, "unit", unit)
+    others = np.arange(score.sizes["unit"]) if other is None else [position(score, "unit", other)]
+    if not len(others := np.setdiff1d(others, own)):
+        raise InputError(f"Name another unit to compare {str(unit)!r} with.")
+    tables = []
+    for league in leagues(score if other is None else score.isel(unit=sorted([own, *others]))):
+        first = league.labels["unit"].get_loc(score.get_index("unit")[own])
+        wins = league.where_present((league.draws[:, [first]] > league.draws).mean(0))
+        table = league.table(probability=wins if league.present[first] else np.nan).drop(first)
+        table = table.rename(columns={"unit": "other"})
+        table.insert(0, "unit", league.labels["unit"][first])
+        tables.append(table)
+    return by_unit(tables)
+
+
+def composite(score: xr.DataArray, weights: Mapping[Any, float]) -> xr.DataArray:
+    """Draws of Σ weight · score, observed where every factor with a weight is."""
+    values = np.array(list(weights.values()), dtype=float)
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise InputError(f"Weights are 0 or more, and one must be positive. Found {dict(weights)}.")
+    score = chosen(labelled(score), factor=[name for name in weights if weights[name]])
+    total = score.isel(factor=[0]).copy(data=score.to_numpy() @ values[values > 0, None])
+    return total.assign_coords(observed=score["observed"].all("factor"), factor=["composite"])
+
+
+def reliability(score: xr.DataArray, variance: float | xr.DataArray = 1.0) -> pd.DataFrame:
+    """The share of the `variance` between units that a unit's data resolve, from 0 to 1."""
+    score = labelled(score)
+    between = xr.DataArray(variance).broadcast_like(score["factor"]).to_series()
+    tables = []
+    for league in leagues(score):
+        unresolved = league.draws.var(0, ddof=1, dtype=float) / between[league.labels["factor"]]
+        tables.append(league.table(reliability=(1 - unresolved).clip(0), observed=league.present))
+    return by_unit(tables)
