@@ -51,7 +51,7 @@ class Scored(ABC):
         """The correlation between factors' scores in each period."""
         return trends.factor_correlations(self.score_draws)
 
-    def flags(self, fdr: float = 0.05, margin: float = 0, period: Any = None) -> pd.DataFrame:
+    def flags(self, fdr: float = 0.05, margin: float = 0.5, period: Any = None) -> pd.DataFrame:
         """Who is better or worse than average by `margin`, at a false discovery rate `fdr`."""
         draws = chosen(self.score_draws, period=period)
         return self._described(statements.flags(draws, fdr, margin))

@@ -115,14 +115,13 @@ class Assessment:
             ),
             "loading_drift": self._pairs.drift(new),
             "residuals": cell_residuals(self._tails, self._results),
-            "unit_residuals": unit_residuals(
-                self._labelled("distance"), degrees, self.log_likelihood
-            ),
+            "unit_residuals": unit_residuals(self._labelled("distance"), degrees),
         }
         p_values = {f"across_{kind}": p for kind, p in self._pairs.overall(new).items()}
-        for name in ("loading_drift", "residuals", "unit_residuals"):
-            if len(tables[name]):  # Bonferroni
-                p_values[name] = min(1.0, float(tables[name]["p_value"].min()) * len(tables[name]))
+        if len(tables["loading_drift"]):
+            p_values["loading_drift"] = float(tables["loading_drift"]["p_value"].min())
+        for name in ("residuals", "unit_residuals"):  # Bonferroni
+            p_values[name] = min(1.0, float(tables[name]["p_value"].min()) * len(tables[name]))
         return tables, {
             "coverage": covered.overall,
             "coverage_by_period": {str(t): share for t, share in covered.by_period.items()},

@@ -80,31 +80,38 @@ class Pairs:
     def overall(self, replicated: np.ndarray) -> dict[str, float]:
         """One p-value for each kind of pair, so that 168 comparisons do not count as 168 chances.
 
-        A misfit repeats over the periods, so those are pooled first.
+        A misfit repeats, so correlations are pooled first: by pair of measures, or by measure
+        and by lag. Lasting effects can mimic serial dependence on average, but not its decay.
         """
-        z, (k, other_k, _, _) = self._departures(replicated), self.index
-        pooled = {"measures": (k != other_k, [k, other_k]), "periods": (k == other_k, [k])}
-        return {
-            kind: _p_value((_standard(_pooled(z[:, own], np.array(by)[:, own])) ** 2).sum(1))
-            for kind, (own, by) in pooled.items()
-            if own.any()
-        }
+        z, (k, other_k, t, other_t) = self._departures(replicated), self.index
+        p_values = {}
+        if (own := k != other_k).any():
+            pair = k * len(self.measures) + other_k
+            p_values["measures"] = _p_values([_distance(_pooled(z[:, own], pair[own]))]).min()
+        if (own := k == other_k).any():
+            z, lag = z[:, own], (other_t - t)[own]
+            pooled = np.hstack([_pooled(z, k[own]), _pooled(z, lag)])
+            decay = [(z @ (lag - lag.mean())) ** 2] if np.ptp(lag) else []
+            p_values["periods"] = _p_values([_distance(pooled), *decay]).min()
+        return {kind: float(p) for kind, p in p_values.items()}
 
     def drift(self, replicated: np.ndarray) -> pd.DataFrame:
         """Whether each measure's tie to the others, which its loadings set, changes over time."""
         z, (k, other_k, t, _) = self._departures(replicated), self.index
         z = z * replicated.mean(0)  # in the direction of a stronger tie, where there is one
-        rows = []
+        rows, changes = [], []
         for index, measure in enumerate(self.measures):
             own = (k == index) != (other_k == index)
             if len(periods := self.labels["period"][own].groupby(t[own]).first()) > 1:
-                tie = _standard(_pooled(z[:, own], t[None, own]))
+                tie = _standard(_pooled(z[:, own], t[own]))
                 change = tie - tie.mean(1, keepdims=True)
                 most = np.abs(change[0]).argmax()
                 side = "stronger" if change[0, most] > 0 else "weaker"
-                rows.append((measure, _p_value((change**2).sum(1)), periods.iloc[most], side))
-        table = pd.DataFrame(rows, columns=["measure", "p_value", "period", "tie"])
-        return table.astype({"measure": "str", "p_value": float, "tie": "str"})
+                rows.append((measure, periods.iloc[most], side))
+                changes.append((change**2).sum(1))
+        table = pd.DataFrame(rows, columns=["measure", "period", "tie"])
+        table["p_value"] = _p_values(changes) if changes else np.zeros(0)
+        return table
 
     def _departures(self, replicated: np.ndarray) -> np.ndarray:
         """Standardised Fisher's z, with the data as the first row."""
@@ -124,12 +131,20 @@ def _standard(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(0)) / values.std(0).clip(1e-12)
 
 
-def _pooled(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(values.T).groupby(list(keys)).sum().to_numpy().T
+def _pooled(values: np.ndarray, key: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values.T).groupby(key).sum().to_numpy().T
 
 
-def _p_value(discrepancy: np.ndarray) -> float:
-    return float((discrepancy >= discrepancy[0]).mean())
+def _distance(values: np.ndarray) -> np.ndarray:
+    """Each row's squared Mahalanobis distance, with a ridge for when the columns are many."""
+    directions, lengths, _ = np.linalg.svd(_standard(values), full_matrices=False)
+    return directions**2 @ (lengths**2 / (lengths**2 + 0.05 * len(values)))
+
+
+def _p_values(discrepancies: list[np.ndarray]) -> np.ndarray:
+    """Each has the data's value first. They allow for being tested together (Westfall-Young)."""
+    standard = _standard(np.sqrt(np.column_stack(discrepancies)))
+    return (standard.max(1, keepdims=True) >= standard[0]).mean(0)
 
 
 def correlation_checks(observed: xr.DataArray, replicated: xr.DataArray) -> pd.DataFrame:

@@ -1,13 +1,13 @@
 """Residuals that name what the model misses: one result, or one unit as a whole.
 
-Each is judged against the model fitted *without* it, by importance weights. Otherwise an outlier
-among 22 units would widen the variance that it is measured by, and hide.
+A result is judged against the model fitted *without* it, by importance weights. Otherwise an
+outlier among 22 units would widen the variance that it is measured by, and hide.
 """
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtr, ndtri, softmax
+from scipy.special import ndtr, ndtri
 from scipy.stats import chi2
 
 FAMILY_ERROR = 0.05  # the chance that anything is flagged when the model is right
@@ -35,15 +35,12 @@ def cell_residuals(tails: np.ndarray, results: xr.Dataset) -> pd.DataFrame:
     return _flagged(table.dropna(subset="result").reset_index())
 
 
-def unit_residuals(
-    distance: xr.DataArray, degrees: xr.DataArray, log_likelihood: xr.DataArray
-) -> pd.DataFrame:
-    """From draws of the squared distance of all a unit's results from those of a new unit."""
-    weights = softmax(-log_likelihood.to_numpy(), axis=(0, 1))
+def unit_residuals(distance: xr.DataArray, degrees: xr.DataArray) -> pd.DataFrame:
+    """From draws of (η̂ - μ)' (A + V)⁻¹ (η̂ - μ), which is χ² when the model is right."""
     columns = {
-        "distance": (weights * distance.to_numpy()).sum((0, 1)),
+        "distance": distance.to_numpy().mean((0, 1)),
         "expected": degrees.to_numpy(),
-        "p_value": (weights * chi2.sf(distance, degrees)).sum((0, 1)),
+        "p_value": chi2.sf(distance, degrees).mean((0, 1)),
     }
     return _flagged(pd.DataFrame({"unit": distance.get_index("unit")} | columns))
 

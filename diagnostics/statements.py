@@ -11,11 +11,12 @@ from casemix.data.errors import InputError
 from casemix.diagnostics.scores import by_unit, check_fraction, chosen, labelled, leagues, position
 
 
-def flags(score: xr.DataArray, fdr: float = 0.05, margin: float = 0) -> pd.DataFrame:
+def flags(score: xr.DataArray, fdr: float = 0.05, margin: float = 0.5) -> pd.DataFrame:
     """Units whose score is above `margin` (`better`) or below minus that (`worse`).
 
     In each period and factor, the list is the longest in which the expected share of wrong
-    flags is at most `fdr`. `q_value` is that share when the list ends at this unit.
+    flags is at most `fdr`. `q_value` is that share when the list ends at this unit. Nobody is
+    exactly average, so a margin of 0 flags most units, some of them on little evidence.
     """
     check_fraction("fdr", fdr)
     if not margin >= 0:
