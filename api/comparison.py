@@ -90,8 +90,8 @@ def _same_data(first: FactorFit, second: FactorFit) -> bool:
 def _same_errors(first: FactorFit, second: FactorFit) -> bool:
     if "value" not in first.summary["study"].get("estimates", {}):
         return True
-    precisions = (fit.idata["evidence/part_0/precision"].to_numpy() for fit in (first, second))
-    return np.allclose(*precisions, rtol=1e-7, atol=0)
+    own, other = (fit.idata["evidence/part_0/precision"].to_numpy() for fit in (first, second))
+    return np.allclose(own, other, rtol=1e-7, atol=0)
 
 
 def compare(

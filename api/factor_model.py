@@ -127,7 +127,7 @@ class FactorModel(FactorSpec):
         models = CompareSpec(serial=serial, factors=factors, refit=refit).candidates(self)
         for model in models.values():
             prepare_panel(model, data)  # any refusal comes before the first fit
-        fits = {}
+        fits: dict[str, FactorFit] = {}
         for name, model in models.items():
             logging.getLogger("casemix").info(
                 "Model %d of %d: %s", len(fits) + 1, len(models), name

@@ -18,6 +18,8 @@ from casemix.factor_fit import FactorFit
 if TYPE_CHECKING:
     from casemix.fitting.assess import Assessed
 
+STANDINGS = "unit period factor flag p_better p_worse q_value p_top p_bottom reliability".split()
+
 
 def with_diagnostics(
     fit: FactorFit, spec: FactorSpec, panel: Panel, assessed: "Assessed"
@@ -44,9 +46,6 @@ def with_diagnostics(
     groups = fit.idata.to_dict() | assessed.groups | {"weights": xr.Dataset({"weight": weight})}
     idata = xr.DataTree.from_dict(groups)
     return FactorFit(fit.summary | assessed.summary, fit._tables | tables, idata)
-
-
-STANDINGS = "unit period factor flag p_better p_worse q_value p_top p_bottom reliability".split()
 
 
 def _sensitivity(fit: FactorFit, spec: FactorSpec) -> pd.DataFrame:

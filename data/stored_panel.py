@@ -69,7 +69,9 @@ def stored_panel(idata: xr.DataTree) -> Panel:
     require_stored("evidence" in idata.children)
     known, stored = idata["constant_data"].to_dataset(), idata["evidence"].children
     parts = [
-        NormalEstimates(**{name: v.to_numpy() for name, v in stored[f"part_{i}"].data_vars.items()})
+        NormalEstimates(
+            **{str(name): v.to_numpy() for name, v in stored[f"part_{i}"].data_vars.items()}
+        )
         for i in range(len(stored))
     ]
     crude = known["crude"].to_numpy()

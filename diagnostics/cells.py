@@ -6,6 +6,7 @@ count with its own likelihood. Arrays are (draws, k, blocks, T, I) within a part
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -36,7 +37,7 @@ class Counts:
     """Each cell's events. Replicates are drawn row by row, with the rows' own casemix."""
 
     def __init__(
-        self, rows: DiscreteRows, coefficients: Sequence[np.ndarray], level: np.ndarray, units: int
+        self, rows: DiscreteRows, coefficients: Sequence[Any], level: np.ndarray, units: int
     ) -> None:
         """`coefficients` are those of `DiscreteLikelihood`, and `level` is (k, blocks, T)."""
         real = rows.weight > 0

@@ -70,7 +70,8 @@ def composite(score: xr.DataArray, weights: Mapping[Any, float]) -> xr.DataArray
         raise InputError(f"Weights are 0 or more, and one must be positive. Found {dict(weights)}.")
     score = chosen(labelled(score), factor=[name for name in weights if weights[name]])
     total = score.isel(factor=[0]).copy(data=score.to_numpy() @ values[values > 0, None])
-    return total.assign_coords(observed=score["observed"].all("factor"), factor=["composite"])
+    observed = score["observed"].all("factor")
+    return labelled(total.assign_coords(observed=observed, factor=["composite"]))
 
 
 def reliability(score: xr.DataArray, variance: float | xr.DataArray = 1.0) -> pd.DataFrame:

@@ -83,9 +83,8 @@ def factor_correlations(score: xr.DataArray) -> pd.DataFrame:
         labels = {"factor": factors[pair[0]], "other_factor": factors[pair[1]]}
         rows.append(labels | {"period": periods[t], "units": both.sizes["unit"]})
         if both.sizes["unit"] > 2:
-            draws = xr.corr(
-                *(both.isel(factor=f, drop=True) for f in (0, 1)), "unit"
-            ).values.ravel()
+            first, second = (both.isel(factor=f, drop=True) for f in (0, 1))
+            draws = xr.corr(first, second, "unit").to_numpy().ravel()
             rows[-1] |= moments(draws) | {"p_positive": (draws > 0).mean()}
     columns = "factor other_factor period units mean sd lower upper p_positive".split()
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[4:], float))

@@ -121,7 +121,9 @@ def _given(measures: list, parts: list, between: BetweenUnits, noise: jax.Array)
             jax.vmap(slots.by_measure)(eta),
             slots.by_measure(units.prior.draw(noise[0])[1]),
             expected + peak.score,
-            *map(slots.by_measure, (peak.eta, peak.alpha, units.alpha_variance())),
+            slots.by_measure(peak.eta),
+            slots.by_measure(peak.alpha),
+            slots.by_measure(units.alpha_variance()),
             peak.penalty.sum((0, 1, 2)),
             units.log_marginal_by_unit(),
         )

@@ -1,5 +1,5 @@
 import pytest
-from studies import PUBLISHED, published
+from studies import COUNTS, PUBLISHED, SPARSE, published, sparse_patients
 
 import casemix as cm
 
@@ -7,3 +7,13 @@ import casemix as cm
 @pytest.fixture(scope="session")
 def published_fit():
     return cm.FactorModel(**PUBLISHED).fit(published())
+
+
+@pytest.fixture(scope="session")
+def count_fit():
+    return cm.FactorModel(**COUNTS).fit(published(), sampler="numpyro")
+
+
+@pytest.fixture(scope="session")
+def patient_fit():
+    return cm.FactorModel(**SPARSE).fit(sparse_patients())

@@ -1,4 +1,11 @@
-"""Eqs. 2.1-2.6 as the paper writes them, sampled by plain NUTS. It shares no code with casemix."""
+"""Eqs. 2.1-2.6 as the paper writes them, sampled by plain NUTS.
+
+The models share no code with casemix. `python tests/literal.py` stores their posteriors' moments
+in literal.json, which takes a few minutes.
+"""
+
+import json
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +15,10 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax.scipy.special import log_ndtr, ndtri
 from numpyro import deterministic, sample
+from studies import COUNTS, SPARSE, moments, published, sparse_patients
+
+from casemix.data.factor_spec import FactorSpec
+from casemix.data.prepare import prepare_panel
 
 jax.config.update("jax_enable_x64", True)
 
@@ -119,3 +130,20 @@ def posterior(model, *arguments, draws):
     )
     mcmc.run(jax.random.key(0), *arguments)
     return mcmc.get_samples(group_by_chain=True)
+
+
+if __name__ == "__main__":
+    patients = ["score", "loading", "rho", "psi", "beta", "tau", "sigma"]
+    counts = ["score", "loading", "rho", "psi", "lasting_sd", "intercept"]
+    references = {}
+    for study, (model, spec, table, options, draws, names) in {
+        "patients": (patient_model, SPARSE, sparse_patients(), [False], 1200, patients),
+        "paper": (patient_model, SPARSE, sparse_patients(), [True], 1200, patients),
+        "counts": (count_model, COUNTS, published(), [], 1500, counts),
+    }.items():
+        measures = prepare_panel(FactorSpec(**spec), table).observations.measures
+        spread = np.array([measure.spread for measure in measures])
+        found = posterior(model, table, spread, *options, draws=draws)
+        references[study] = {"spread": spread, "moments": {n: moments(found[n]) for n in names}}
+    text = json.dumps(references, default=lambda array: [float(f"{v:.9g}") for v in array])
+    Path(__file__).with_suffix(".json").write_text(text + "\n")

@@ -72,15 +72,47 @@ def published(units=30):
     return table.query("not (hospital == '007' and year == 2019)").reset_index(drop=True)
 
 
+def moments(draws):
+    """The mean and standard deviation of draws (chain, draw, ...), each with its error."""
+    draws = np.asarray(draws, dtype=float)
+    draws = draws.reshape(*draws.shape[:2], -1)
+    return {
+        method: [statistic(draws, (0, 1)), array_stats.mcse(draws, 0, 1, method=method)]
+        for method, statistic in [("mean", np.mean), ("sd", np.std)]
+    }
+
+
 def assert_same_posterior(first, second):
-    """Means and standard deviations of draws (chain, draw, ...) agree within Monte Carlo error.
+    """Draws agree with other draws, or with their `moments`, within Monte Carlo error.
 
     At 4.5 standard errors, 300 comparisons raise a false alarm once in 500 runs.
     """
-    pair = [np.asarray(draws, dtype=float) for draws in (first, second)]
-    for method, statistic in [("mean", np.mean), ("sd", np.std)]:
-        errors = [array_stats.mcse(d, chain_axis=0, draw_axis=1, method=method) for d in pair]
-        difference = statistic(pair[0], (0, 1)) - statistic(pair[1], (0, 1))
-        assert np.max(np.abs(difference) / np.hypot(*errors)) < 4.5, method
+    first, second = moments(first), second if isinstance(second, dict) else moments(second)
+    for method, (value, error) in first.items():
+        error = np.hypot(error, second[method][1])
+        assert np.max(np.abs(value - second[method][0]) / error) < 4.5, method
         # Otherwise a chain that hardly moved would agree with anything.
-        assert np.max(np.hypot(*errors) / pair[0].std((0, 1))) < 0.12, method
+        assert np.max(error / first["sd"][0]) < 0.12, method
+
+
+def dense_priors(fit, *, at_mean=False):
+    """Eq. 2.9 for each draw of one Markov factor: η's mean and covariance, by measure and then
+    period, and its covariance with the scores."""
+    posterior = fit.idata["posterior"].to_dataset().drop_vars("score")
+    if at_mean:
+        posterior = posterior.mean(["chain", "draw"], keepdims=True)
+    names, time = ["intercept", "loading", "psi", "lasting_sd", "rho"], posterior.time.values
+    size, results = posterior.sizes["chain"] * posterior.sizes["draw"], []
+    draws = (posterior[name].values.reshape(size, -1) for name in names)
+    for mean, loading, psi, lasting, rho in zip(*draws, strict=True):
+        r = rho ** np.abs(np.subtract.outer(time, time))
+        a = np.kron(np.outer(loading, loading), r) + np.kron(np.diag(lasting**2), 1 + 0 * r)
+        results.append((mean, a + np.diag(psi**2), np.kron(loading, r)))
+    return map(np.array, zip(*results, strict=True))
+
+
+def dense_results(table, unit, *columns):
+    """Which of a hospital's cells have data, in that order, and their values."""
+    wide = table.pivot(index="hospital", columns=["measure", "year"], values=list(columns))
+    values = [wide[column].sort_index(axis=1).loc[unit] for column in columns]
+    return values[0].notna().to_numpy(), *(own.dropna().to_numpy() for own in values)

@@ -61,7 +61,7 @@ def test_a_short_run_is_lengthened_unasked():
     assert 60 < fit.summary["draws"] == fit.idata["posterior"].sizes["draw"] <= 1800
 
 
-def test_one_measure_in_one_period_is_a_random_intercept_model():
+def test_one_measure_in_one_period_is_a_random_intercept_model(tmp_path):
     table = published().query("year == 2016 and measure == 'a'")
     study = PUBLISHED | {"period": None, "factors": {"quality": {"signs": {"a": -1}}}}
     fit = cm.FactorModel(**study).fit(table)
@@ -78,6 +78,11 @@ def test_one_measure_in_one_period_is_a_random_intercept_model():
         abs(scores["mean"] - expected) < 4.5 * scores.sd / np.sqrt(fit.summary["min_ess_bulk"])
     ).all()
 
+    assert pd.read_csv(fit.save(tmp_path / "results") / "trends.csv").slope.isna().all()
+    for request in (fit.trends, fit.forecast, fit.serial_correlations):
+        with pytest.raises(cm.InputError, match="needs two periods"):
+            request()
+
 
 def test_saved_results_load_whole(published_fit, tmp_path):
     loaded = cm.load(folder := published_fit.save(tmp_path / "results"))
@@ -85,7 +90,8 @@ def test_saved_results_load_whole(published_fit, tmp_path):
     assert repr(loaded) == repr(published_fit)
     xr.testing.assert_equal(loaded.idata, published_fit.idata)
     pd.testing.assert_frame_equal(loaded.scores(), published_fit.scores())
-    pd.testing.assert_frame_equal(loaded.parameters(), published_fit.parameters())
+    for name in ("parameters", "residuals", "checks", "loo", "equal_weights", "forecast"):
+        pd.testing.assert_frame_equal(getattr(loaded, name)(), getattr(published_fit, name)())
 
     def header(name):
         return (folder / name).read_text().splitlines()[0]
@@ -110,3 +116,6 @@ def test_format_version_1_still_opens(tmp_path):
     np.testing.assert_allclose(means, stored["mean"], atol=1e-6)
     assert "Factor model of 5 units" in repr(fit)
     assert (fit.save(tmp_path / "again") / "report.html").exists()
+    assert len(fit.trends()) == len(fit.forecast()) == 5
+    with pytest.raises(cm.InputError, match="Fit the study again"):
+        fit.criteria()

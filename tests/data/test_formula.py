@@ -104,3 +104,16 @@ def test_no_other_code_runs(text, tmp_path):
 def test_refusals(text, message):
     with pytest.raises(InputError, match=message):
         design(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["poly(age, 2) + ward", "bs(age, df=4):ward", "scale(age) + C(age > 60)", "center(age) * ward"],
+)
+def test_new_rows_get_the_same_terms(text):
+    before, rows = design(text), [3, 4, 11]
+    table = Table(FRAME.iloc[rows], TableSpec(), key="unit")
+    formula = SafeFormula(text, key="casemix")
+    again = formula.design_as_before(before.coding, table, slice(None), np.array(rows) % 2)
+    assert again.terms == before.terms
+    np.testing.assert_allclose(again.x, before.x[rows], atol=1e-12)

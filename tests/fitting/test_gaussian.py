@@ -25,7 +25,7 @@ def random_problem(k, blocks, periods, factors):
 
 
 def dense(prior, likelihood, unit):
-    """The log marginal, and the mean and covariance of (scores, effects)."""
+    """The log marginal, the mean and covariance of (scores, effects), and diag (A + V)⁻¹."""
     k, blocks, periods, _ = prior.mean.shape
     r = block_diag(*(c @ c.T for c in prior.cholesky))
     z = np.kron(prior.loading.reshape(-1, k * blocks).T, np.eye(periods))
@@ -41,7 +41,8 @@ def dense(prior, likelihood, unit):
     )
     joint, with_eta = np.block([[r, r @ z.T], [z @ r, a]]), np.vstack([r @ z.T, a])
     posterior_mean = np.r_[np.zeros(len(r)), mean] + with_eta @ inverse @ slope
-    return log_marginal, posterior_mean, joint - with_eta @ inverse @ p @ with_eta.T
+    covariance = joint - with_eta @ inverse @ p @ with_eta.T
+    return log_marginal, posterior_mean, covariance, np.diag(inverse @ p)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -54,13 +55,16 @@ def test_marginal_and_draws(shape):
     @jax.jit
     def run(prior, likelihood):
         units = Units(prior, likelihood)
-        return units.log_marginal(), jax.vmap(units.draw)(noises)
+        return units.log_marginal(), units.log_marginal_by_unit(), jax.vmap(units.draw)(noises)
 
-    log_marginal, draws = run(prior, likelihood)
+    log_marginal, by_unit, draws = run(prior, likelihood)
     draws = np.hstack([part.reshape(rows + 1, -1, UNITS) for part in draws])
     expected = [dense(prior, likelihood, unit) for unit in range(UNITS)]
     assert log_marginal == pytest.approx(sum(e[0] for e in expected))
-    for unit, (_, mean, covariance) in enumerate(expected):
+    variance = jax.jit(lambda *model: Units(*model).alpha_variance())(prior, likelihood)
+    for unit, (own, mean, covariance, left_out) in enumerate(expected):
+        assert by_unit[unit] == pytest.approx(own)
+        np.testing.assert_allclose(variance[..., unit].ravel(), left_out, atol=1e-9)
         root = draws[1:, :, unit] - draws[0, :, unit]  # a draw is linear in the noise
         np.testing.assert_allclose(draws[0, :, unit], mean, atol=1e-9)
         np.testing.assert_allclose(root.T @ root, covariance, atol=1e-9)

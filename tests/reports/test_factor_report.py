@@ -26,7 +26,8 @@ def test_users_text_stays_text(tmp_path):
 
 def test_plots_show_the_units_in_order(published_fit):
     ranked = published_fit.scores().query("period == 2017").sort_values("rank")
-    for figure in (published_fit.plot_ranks(2017), published_fit.plot_scores("2017")):
+    fit = published_fit
+    for figure in (fit.plot_ranks(2017), fit.plot_scores("2017"), fit.plot_rank_distribution(2017)):
         assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == list(ranked.unit)
     with pytest.raises(cm.InputError, match="no period '1999'"):
         published_fit.plot_ranks(1999)
