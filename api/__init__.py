@@ -7,8 +7,13 @@ if TYPE_CHECKING:
     from casemix.comparison import Comparison, compare
     from casemix.data.errors import InputError
     from casemix.data.simulate import simulate_factor
-    from casemix.factor_fit import FactorFit, UntrustedFitWarning, load
+    from casemix.data.simulate_classes import simulate_latent_class
+    from casemix.factor_fit import FactorFit
     from casemix.factor_model import FactorModel
+    from casemix.fit import UntrustedFitWarning
+    from casemix.latent_class import LatentClassFit, LatentClassModel
+    from casemix.loading import load
+    from casemix.smr import SmrFit, SmrModel
     from casemix.study import read_study
 
 __version__ = "0.1.0"
@@ -17,22 +22,32 @@ __all__ = [
     "FactorFit",
     "FactorModel",
     "InputError",
+    "LatentClassFit",
+    "LatentClassModel",
+    "SmrFit",
+    "SmrModel",
     "UntrustedFitWarning",
     "compare",
     "load",
     "read_study",
     "simulate_factor",
+    "simulate_latent_class",
 ]
 _HOMES = {
     "Comparison": "comparison",
     "FactorFit": "factor_fit",
     "FactorModel": "factor_model",
     "InputError": "data.errors",
-    "UntrustedFitWarning": "factor_fit",
+    "LatentClassFit": "latent_class",
+    "LatentClassModel": "latent_class",
+    "SmrFit": "smr",
+    "SmrModel": "smr",
+    "UntrustedFitWarning": "fit",
     "compare": "comparison",
-    "load": "factor_fit",
+    "load": "loading",
     "read_study": "study",
     "simulate_factor": "data.simulate",
+    "simulate_latent_class": "data.simulate_classes",
 }
 
 

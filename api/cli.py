@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     demo = commands.add_parser("demo", help="simulate a paper's data, fit it, write the report")
-    demo.add_argument("name", nargs="?", choices=["factor"], default="factor")
+    demo.add_argument("name", nargs="?", choices=["factor", "latent_class"], default="factor")
     demo.add_argument("--out", type=Path, default="casemix-demo", help="default: %(default)s")
 
     fit = commands.add_parser("fit", help="fit a study file, and write a results folder")
@@ -37,15 +37,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(arguments: argparse.Namespace) -> int:
     from casemix.data.results import check_destination
-    from casemix.demo import factor_demo
-    from casemix.factor_fit import UntrustedFitWarning
+    from casemix.fit import UntrustedFitWarning
     from casemix.study import read_study
 
     folder, overwrite = arguments.out.expanduser(), arguments.overwrite
     check_destination(folder, overwrite=overwrite)
     warnings.simplefilter("ignore", UntrustedFitWarning)  # the verdict is printed below
     if arguments.command == "demo":
-        fit = factor_demo(folder, overwrite=overwrite)
+        from casemix.demo import demo
+
+        fit = demo(arguments.name, folder, overwrite=overwrite)
     else:
         study = read_study(arguments.study)
         if any(p.resolve().is_relative_to(folder.resolve()) for p in (arguments.study, study.data)):

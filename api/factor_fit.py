@@ -1,9 +1,7 @@
-"""A fitted factor model: its tables, figures and verdict, and the way to and from a folder."""
+"""A fitted factor model: its tables, figures and verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from casemix.data.errors import InputError
-from casemix.data.results import new_results, read_results, write_tables
 from casemix.data.stored_panel import require_stored
 from casemix.diagnostics import criteria, serial, statements
 from casemix.diagnostics.ranks import score_table
 from casemix.diagnostics.scores import chosen, labelled
 from casemix.diagnostics.tables import summarise
-from casemix.reports.findings import factor_findings, fit_text
+from casemix.fit import Fit
+from casemix.reports.findings import factor_findings, fit_text, sampling_sentence
 from casemix.reports.model_findings import check_sentences, comparison_sentences
 from casemix.scored import Scored
 
@@ -27,21 +25,8 @@ if TYPE_CHECKING:
 TRAITS = ["name", "peer_group"]
 
 
-class UntrustedFitWarning(UserWarning):
-    """A fit finished, but its results must not be used. `fit.summary["problems"]` says why."""
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class FactorFit(Scored):
-    """Print it for the findings and the verdict. `idata` holds the draws, for ArviZ."""
-
-    summary: dict[str, Any]
-    _tables: dict[str, pd.DataFrame]
-    idata: xr.DataTree
-
-    @property
-    def trusted(self) -> bool:
-        return bool(self.summary["trusted"])
+class FactorFit(Fit, Scored):
+    """docs/diagnostics.md defines its tables."""
 
     @cached_property
     def score_draws(self) -> xr.DataArray:
@@ -194,20 +179,10 @@ class FactorFit(Scored):
 
         return plot_checks(self.checks(), self.summary["coverage_by_period"], self.residuals())
 
-    # The folder
-
-    def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
-        """Write the results folder. `overwrite` replaces earlier results, and nothing else."""
-        folder = Path(folder).expanduser()
-        with new_results(folder, self.summary, overwrite=overwrite) as draft:
-            self._write(draft)
-        return folder
-
-    def _write(self, folder: Path) -> None:
+    def _report(self) -> str:
         from casemix.reports.factor_report import factor_report
 
-        write_tables(folder, self._tables, self.idata)
-        (folder / "report.html").write_text(factor_report(self, self._tables), encoding="utf-8")
+        return factor_report(self, self._tables)
 
     def __repr__(self) -> str:
         sections = {
@@ -215,11 +190,9 @@ class FactorFit(Scored):
             "Checks": check_sentences(self.summary, self._tables),
             "Comparison": comparison_sentences(self._tables.get("comparison")),
         }
-        return fit_text(self.summary, sections)
-
-    def _table(self, name: str) -> pd.DataFrame:
-        require_stored(name in self._tables)
-        return self._tables[name].copy()
+        units, periods = self.summary["n_units"], self.summary["n_periods"]
+        title = f"Factor model of {units:,} units in {periods} period{'s' * (periods > 1)}."
+        return fit_text(title, self.summary, [sampling_sentence(self.summary)], sections)
 
     @cached_property
     def _known(self) -> xr.Dataset:
@@ -242,8 +215,3 @@ class FactorFit(Scored):
             return xr.zeros_like(self._posterior["score"].isel(period=0, drop=True))
         require_stored("unit_design" in self._known)
         return xr.dot(self._posterior["unit_slope"], self._known["unit_design"], dim="unit_term")
-
-
-def load(folder: str | Path) -> FactorFit:
-    """Open a results folder."""
-    return FactorFit(*read_results(Path(folder).expanduser()))

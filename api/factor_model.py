@@ -1,11 +1,8 @@
 """The longitudinal factor model, as users meet it."""
 
 import logging
-import platform
 import time
-import warnings
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,15 +19,14 @@ from casemix.diagnostics.factor_checks import contradicted_signs, outlying_cells
 from casemix.diagnostics.ranks import score_table
 from casemix.diagnostics.tables import parameter_table
 from casemix.diagnostics.verdict import Verdict
-from casemix.factor_fit import FactorFit, UntrustedFitWarning
+from casemix.factor_fit import FactorFit
 from casemix.factor_tables import with_diagnostics
+from casemix.fit import new_summary
 
 if TYPE_CHECKING:
     import pymc as pm
 
     from casemix.fitting.factor import FactorDraws
-
-PACKAGES = "casemix pymc pytensor jax nutpie numpyro numpy pandas formulaic".split()
 
 
 class FactorModel(FactorSpec):
@@ -48,6 +44,8 @@ class FactorModel(FactorSpec):
     ...     factors={"safety": {"signs": {"died": -1, "infection": -1}}},
     ... )
     """
+
+    Settings: ClassVar = SamplerSpec
 
     def build(self, data: Any) -> "pm.Model":
         """The full PyMC model for these data, to inspect, extend or sample yourself."""
@@ -78,20 +76,9 @@ class FactorModel(FactorSpec):
                 draws.posterior.drop_vars("score"), draws.mixing.by_variable, known["measured"]
             ),
         }
-        summary = {
-            "model": "factor",
-            "trusted": verdict.trusted,
-            "problems": verdict.problems,
-            "cautions": verdict.cautions,
-            **panel.account,
-            "n_units": len(panel.units),
-            "n_periods": len(panel.periods),
-            **sampling.model_dump(),
-            **draws.record,
-            **draws.mixing.summary,
-            "study": self.model_dump(mode="json", exclude_defaults=True, exclude_none=True),
-            "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
-        }
+        sizes = {"n_units": len(panel.units), "n_periods": len(panel.periods)}
+        keys = panel.account | sizes | sampling.model_dump() | draws.record | draws.mixing.summary
+        summary = new_summary("factor", self, verdict, **keys)
         groups = {
             "posterior": draws.posterior,
             "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), draws.diverging)}),
@@ -106,8 +93,6 @@ class FactorModel(FactorSpec):
         fit = with_diagnostics(fit, self, panel, assessed)
         fit.summary["seconds"] = round(time.perf_counter() - started, 1)
         fit.summary["diagnostics_seconds"] = round(time.perf_counter() - sampled, 1)
-        if not verdict.trusted:
-            warnings.warn(" ".join(verdict.problems), UntrustedFitWarning, stacklevel=2)
         return fit
 
     def compare(

@@ -7,22 +7,23 @@ from typing import Any
 
 from casemix.data.compare_spec import CompareSpec
 from casemix.data.errors import InputError, suggestion
-from casemix.data.spec import SamplerSpec, Spec
-from casemix.factor_fit import FactorFit
+from casemix.data.spec import Spec
 from casemix.factor_model import FactorModel
+from casemix.latent_class import LatentClassModel
+from casemix.smr import SmrModel
 
-MODELS = {"factor": FactorModel}
+MODELS: dict[str, Any] = {"factor": FactorModel, "latent_class": LatentClassModel, "smr": SmrModel}
 OWN_KEYS = ["model", "data", "fit", "compare"]
 
 
 @dataclass(frozen=True)
 class Study:
-    model: FactorModel
+    model: Any  # one of `MODELS`
     data: Path
     settings: dict[str, Any]
     compare: CompareSpec | None = None
 
-    def fit(self, **settings: Any) -> FactorFit:
+    def fit(self, **settings: Any) -> Any:
         """Fit the study. Keywords take the place of those in its `[fit]` table."""
         if self.compare is None:
             return self.model.fit(self.data, **self.settings | settings)
@@ -48,7 +49,11 @@ def read_study(path: str | Path) -> Study:
         raise InputError(f"{path.name} must name its `model`. {suggestion(str(name), MODELS)}")
     if not (isinstance(data, str) and isinstance(keys.get("unit_data", ""), str)):
         raise InputError(f'{path.name} must name its tables as files: data = "patients.csv".')
-    _checked(SamplerSpec, "fit", settings)
+    _checked(MODELS[name].Settings, "fit", settings)
+    if "compare" in keys and name != "factor":
+        raise InputError(
+            "[compare] is for factor models. For latent classes, list several numbers."
+        )
     compare = _checked(CompareSpec, "compare", keys.pop("compare")) if "compare" in keys else None
     if "unit_data" in keys:
         keys["unit_data"] = path.parent / Path(keys["unit_data"]).expanduser()

@@ -69,7 +69,8 @@ def true_model(seed, **size):
 
 def compared(seed, **truth):
     table, _ = simulate(seed, **truth)
-    comparison = model().compare(table, serial="independent", **SETTINGS)
+    # An untrusted fit would be left out of the comparison, so these may run for longer.
+    comparison = model().compare(table, serial="independent", **SETTINGS | {"budget": 8})
     markov, independent = (row for _, row in comparison.table().iterrows())
     return {
         f"independent fit: {k}": v for k, v in checked(comparison.fits["independent"]).items()

@@ -1,7 +1,7 @@
 """The arguments of the factor model, and what can be checked without the data."""
 
 from collections import Counter
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -120,10 +120,6 @@ class FactorSpec(TableSpec):
     def pi_star_and_c(self) -> tuple[float, float]:
         pi_star, c = (0.25, 0.1) if self.priors == "paper" else (1.0, 0.5)
         return self.loading_prior.pi_star or pi_star, self.loading_prior.c or c
-
-    def changed(self, **arguments: Any) -> Self:
-        """A copy with other arguments, checked like any others."""
-        return type(self)(**dict(self) | arguments)
 
     def sign_matrix(self, measures: list[str]) -> np.ndarray:
         """Signs by measure and factor; 0 where a measure is not listed."""

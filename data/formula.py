@@ -158,7 +158,8 @@ class SafeFormula:
                 raise self._error(f"{term} never varies{within}, so remove it")
             scale[j] = high - low if two_values else 2 * values.std()
         self._check_rank(terms, x)
-        return Design(terms, x, scale, write_coding(covariates, learnt, means))
+        categories = {c: v[rows] for c, v in covariates.items() if isinstance(v, pd.Categorical)}
+        return Design(terms, x, scale, write_coding(covariates, learnt, means), categories)
 
     def design_as_before(
         self, coding: dict, table: Table, rows: np.ndarray | slice, groups: np.ndarray

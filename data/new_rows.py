@@ -15,9 +15,10 @@ from casemix.data.outcomes import read_exposures
 from casemix.data.panel import Design, Panel
 from casemix.data.patients import Patients
 from casemix.data.periods import MAX_PERIODS, period_index, place_periods
-from casemix.data.prepare import check_size, first_rows, unit_traits, usable_rows
+from casemix.data.prepare import check_size, usable_rows
 from casemix.data.reading import fold, positions
 from casemix.data.table import Table
+from casemix.data.units import first_rows, unit_traits
 
 
 def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:

@@ -124,6 +124,7 @@ class Design:
     x: np.ndarray  # (rows, terms)
     scale: np.ndarray  # (terms,)
     coding: dict = field(default_factory=dict)  # as JSON: how to make the same terms of new rows
+    categories: dict = field(default_factory=dict)  # the categorical columns behind the terms
 
 
 @dataclass(frozen=True)

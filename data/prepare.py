@@ -4,10 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
-from casemix.data.cells import as_text
 from casemix.data.errors import InputError, listing, suggestion
 from casemix.data.estimates import published_observations, set_aside_uninformative
 from casemix.data.factor_spec import FactorSpec
@@ -18,6 +15,7 @@ from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
 from casemix.data.reading import fold
 from casemix.data.table import Table
+from casemix.data.units import first_rows, unit_labels, unit_traits
 
 MIN_UNITS = 3
 MAX_EFFECTS = 5_000_000  # units x periods x measures
@@ -56,9 +54,7 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     _check_identified(spec, observations, table.notes)
     if spec.group:
         table.notes.append("`group` keeps rows together in folds, and this model has none.")
-    labels = units.categories
-    if is_numeric_dtype(table.column(spec.unit)):
-        labels = pd.Index(pd.to_numeric(labels))
+    labels = unit_labels(table, units)
     unit_design = traits.design(table, first_row, np.zeros(shape[1], dtype=int))
     described = unit_traits(table, units.categories, first_row).set_axis(labels)
     rows = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)
@@ -76,31 +72,6 @@ def usable_rows(spec: FactorSpec, table: Table, *formulas: SafeFormula) -> dict[
         set_aside_uninformative(table, spec.estimates, keys)
         return {}
     return read_outcomes(table, spec.outcomes)
-
-
-def first_rows(table: Table, units: pd.Categorical, traits: SafeFormula) -> np.ndarray:
-    """A row of each unit, which speaks for its traits and its peer group."""
-    first = np.flatnonzero(~pd.Series(units.codes).duplicated())
-    first = first[np.argsort(units.codes[first])]
-    for name in [*traits.columns, *filter(None, [table.spec.peer_group])]:
-        codes, _ = pd.factorize(table.column(name))
-        cure = "A unit's traits are the same in all its rows; `unit_data` can hold them."
-        table.refuse(codes != codes[first][units.codes], name, "a change within a unit", cure)
-    return first
-
-
-def unit_traits(table: Table, units: pd.Index, first_row: np.ndarray) -> pd.DataFrame:
-    columns = {}
-    if table.traits:
-        listed = as_text(table.traits.column(table.key))
-        if len(absent := units.difference(listed)):
-            table.notes.append(f"`unit_data` has no row for the units {listing(absent)}.")
-        if "name" in table.traits:
-            names = as_text(table.traits.column("name")).set_axis(listed)
-            columns["name"] = names.reindex(units).fillna("").to_numpy()
-    if table.spec.peer_group:
-        columns["peer_group"] = np.asarray(table.labels(table.spec.peer_group)[first_row])
-    return pd.DataFrame(columns, index=units)
 
 
 def check_size(spec: FactorSpec, measures: int, terms: int, shape: tuple[int, int]) -> None:

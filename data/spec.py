@@ -1,7 +1,7 @@
 """Arguments that every study shares. Python calls and study files pass the same checks."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -34,6 +34,10 @@ class Spec(BaseModel):
             super().__init__(**arguments)
         except ValidationError as error:
             raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+    def changed(self, **arguments: Any) -> Self:
+        """A copy with other arguments, checked like any others."""
+        return type(self)(**dict(self) | arguments)
 
     @model_validator(mode="before")
     @classmethod

@@ -33,10 +33,10 @@ REWRITES = mode.JAX.including("local_remove_check_parameter").optimizer
 def to_jax(inputs: Sequence[Tensor], outputs: Any) -> Partial:
     """A JAX function of `inputs`. `outputs` may be any nesting of tuples, lists and dicts."""
     leaves, structure = jax.tree.flatten(outputs)
-    held: list[Tensor] = [v for v in graph_inputs(leaves) if isinstance(v, SharedVariable)]
-    arguments = [variable.type() for variable in held]
-    leaves = clone_replace(leaves, dict(zip(held, arguments, strict=True)))
-    graph = FunctionGraph([*arguments, *inputs], leaves)
+    shared = (v for v in graph_inputs(leaves) if isinstance(v, SharedVariable))
+    held: list[Tensor] = [variable for variable in shared if variable not in inputs]
+    arguments = {variable: variable.type() for variable in [*held, *inputs]}
+    graph = FunctionGraph(list(arguments.values()), clone_replace(leaves, arguments))
     REWRITES.rewrite(graph)
     function = jax_funcify(graph)
 
@@ -64,9 +64,9 @@ class FlatModel:
             self._values[value] = self._point[start : start + prod(shape)].reshape(shape)
             start += prod(shape)
 
-    def function(self, outputs: Any) -> Partial:
-        """Any quantities of the model, `model.logp()` included."""
+    def function(self, outputs: Any, data: Sequence[Tensor] = ()) -> Partial:
+        """Any quantities of the model, `model.logp()` included. `data` become further arguments."""
         leaves, structure = jax.tree.flatten(outputs)
         leaves = self.model.replace_rvs_by_values(leaves)
         leaves = clone_replace(leaves, self._values, rebuild_strict=False)
-        return to_jax([self._point], jax.tree.unflatten(structure, leaves))
+        return to_jax([self._point, *data], jax.tree.unflatten(structure, leaves))

@@ -8,7 +8,9 @@ from scipy.optimize import minimize
 type Gradient = Callable[[np.ndarray], tuple[float, np.ndarray]]  # log density and its gradient
 
 
-def climb(gradient: Gradient, start: np.ndarray, steps: int) -> tuple[np.ndarray, float]:
+def climb(
+    gradient: Gradient, start: np.ndarray, steps: int, tolerance: float = 0.02
+) -> tuple[np.ndarray, float]:
     """The nearest mode, or the best point after `steps` steps, and its log density."""
     baseline = gradient(start)[0]
     if not np.isfinite(baseline):
@@ -20,12 +22,14 @@ def climb(gradient: Gradient, start: np.ndarray, steps: int) -> tuple[np.ndarray
             return 1e10, np.zeros_like(point)  # a wall that the line search backs away from
         return baseline - value, -slope
 
-    options = {"maxiter": steps, "gtol": 0.02, "ftol": 0, "maxcor": 20}
+    options = {"maxiter": steps, "gtol": tolerance, "ftol": 0, "maxcor": 20}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
     return found.x, baseline - found.fun
 
 
-def covariance_root(gradient: Gradient, point: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def covariance_root(
+    gradient: Gradient, point: np.ndarray, scale: np.ndarray, reach: float = 3
+) -> np.ndarray:
     """A square root of the inverse curvature, in the model's own coordinates.
 
     `gradient` takes points in coordinates that `scale` maps to the model's. Differences of the
@@ -38,8 +42,8 @@ def covariance_root(gradient: Gradient, point: np.ndarray, scale: np.ndarray) ->
     # Equalising first keeps each new axis close to one variable, for the samplers to rescale.
     sd = np.abs(np.diag(curvature)).clip(0.1) ** -0.5
     values, vectors = np.linalg.eigh(curvature * np.outer(sd, sd))
-    # Away from the mode a direction can be flat or convex. Priors keep it within a few units.
-    floor = ((sd[:, None] * vectors) ** 2).sum(0) / 3**2
+    # Away from the mode a direction can be flat or convex. Priors keep it within `reach`.
+    floor = ((sd[:, None] * vectors) ** 2).sum(0) / reach**2
     return sd[:, None] * (vectors / np.sqrt(np.maximum(np.abs(values), floor))) @ vectors.T
 
 

@@ -17,14 +17,15 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 class Progress:
     """A bar on a terminal or in a notebook; elsewhere, a line in the log for each stage."""
 
-    def __init__(self, *, show: bool) -> None:
+    def __init__(self, *, show: bool, log: bool = True) -> None:
         self._bars = show and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._log = log
         self._stopped = threading.Event()
         self._lock = threading.Lock()
 
     @contextmanager
     def stage(self, name: str, total: int = 0) -> Iterator[None]:
-        if not self._bars:
+        if self._log and not self._bars:
             logger.info(name)
         layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}" if total else "{desc}"
         with tqdm(desc=name, total=total, disable=not self._bars, bar_format=layout) as self._bar:

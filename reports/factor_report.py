@@ -1,34 +1,14 @@
-"""`report.html` for the factor model: one file that needs no network."""
+"""`report.html` for the factor model."""
 
-import base64
-import json
 from typing import Any
 
-import jinja2
 import pandas as pd
 
-from casemix.reports.figures import Plot
-from casemix.reports.findings import data_sentences, factor_findings, sampling_sentence, unit_names
+from casemix.reports.findings import factor_findings, sampling_sentence
 from casemix.reports.model_figures import plot_common_trend
 from casemix.reports.model_findings import LEVEL, check_sentences, comparison_sentences
+from casemix.reports.page import render
 from casemix.reports.score_figures import steepest
-
-
-def _embedded(figure: Plot) -> str:
-    return "data:image/png;base64," + base64.b64encode(figure._repr_png_()).decode()
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return (table.assign(label=unit_names(table)) if "unit" in table else table).to_dict("records")
-
-
-def _number(value: Any, form: str = ".2f") -> str:
-    return "–" if pd.isna(value) else format(value, form)
-
-
-def _probability(value: float) -> str:
-    """Draws cannot show that anything is certain."""
-    return "<0.01" if value < 0.005 else ">0.99" if value > 0.995 else _number(value)
 
 
 def _league(tables: dict[str, pd.DataFrame], periods: list[Any]) -> dict[str, pd.DataFrame]:
@@ -76,24 +56,17 @@ def factor_report(fit: Any, tables: dict[str, pd.DataFrame]) -> str:
         figures["checks"] = fit.plot_checks()
 
     loadings = fit.loadings().sort_values("factor", kind="stable")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("casemix.reports", ""),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"records": _records, "number": _number, "probability": _probability}
-    return environment.get_template("factor_report.html").render(
-        summary=summary,
+    return render(
+        "factor_report.html",
+        summary,
+        figures,
         tables=tables,
         checked=checked,
         level=LEVEL,
-        figures={name: _embedded(figure) for name, figure in figures.items()},
         findings=factor_findings(tables["scores"]),
         checks=check_sentences(summary, tables),
         comparison=comparison_sentences(tables.get("comparison")),
         sampling=sampling_sentence(summary),
-        data=data_sentences(summary),
         periods=periods,
         peer_groups="peer_group" in tables["scores"],
         league=_league(tables, periods),
@@ -103,5 +76,4 @@ def factor_report(fit: Any, tables: dict[str, pd.DataFrame]) -> str:
         serial=fit.serial_correlations() if several else None,
         criteria=fit.criteria() if checked else None,
         description=fit.describe() if checked else None,
-        study=json.dumps(summary["study"], indent=2, ensure_ascii=False),
     )

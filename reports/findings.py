@@ -50,10 +50,14 @@ def sampling_sentence(summary: dict[str, Any]) -> str:
         method = "The units' effects were integrated out exactly"
     else:
         method = f"Resampled to the exact likelihood, with Pareto k {summary['pareto_k']:.2f}"
+    return f"{mixing_sentence(summary, 'loading, correlation and score')} {method}."
+
+
+def mixing_sentence(summary: dict[str, Any], quantities: str) -> str:
     return (
         f"{summary['chains']} chains of {summary['draws']:,} draws ({summary['sampler']}). "
-        f"{method}. Largest R-hat {summary['max_r_hat'] or float('inf'):.3f}; at least "
-        f"{summary['min_ess_bulk']:,.0f} effective draws of every loading, correlation and score; "
+        f"Largest R-hat {summary['max_r_hat'] or float('inf'):.3f}; at least "
+        f"{summary['min_ess_bulk']:,.0f} effective draws of every {quantities}; "
         f"{summary['divergences']:,} divergences."
     )
 
@@ -63,14 +67,15 @@ def bullets(title: str, lines: list[str]) -> list[str]:
     return ["\n".join([title, *wrapped])] if lines else []
 
 
-def fit_text(summary: dict[str, Any], sections: dict[str, list[str]]) -> str:
+def fit_text(
+    title: str, summary: dict[str, Any], method: list[str], sections: dict[str, list[str]]
+) -> str:
     """A fit that is not trusted shows none of its `sections`."""
-    periods = f"{summary['n_periods']} period{'s' * (summary['n_periods'] > 1)}"
     verdict = "Trusted." if summary["trusted"] else "NOT TO BE TRUSTED."
     return "\n\n".join(
         [
-            f"Factor model of {summary['n_units']:,} units in {periods}.",
-            *bullets(verdict, [*summary["problems"], sampling_sentence(summary)]),
+            title,
+            *(bullets(verdict, [*summary["problems"], *method]) or [verdict]),
             *(
                 text
                 for section in sections.items()

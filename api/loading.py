@@ -1,0 +1,20 @@
+"""Open a results folder as the fit that wrote it."""
+
+from pathlib import Path
+from typing import Any
+
+from casemix.data.errors import InputError
+from casemix.data.results import read_results
+from casemix.factor_fit import FactorFit
+from casemix.latent_class import LatentClassFit
+from casemix.smr import SmrFit
+
+FITS: dict[str, Any] = {"factor": FactorFit, "latent_class": LatentClassFit, "smr": SmrFit}
+
+
+def load(folder: str | Path) -> Any:
+    """Open a results folder."""
+    summary, tables, idata = read_results(Path(folder).expanduser())
+    if summary["model"] not in FITS:
+        raise InputError(f"{str(folder)!r} was written by a newer casemix. Upgrade to open it.")
+    return FITS[summary["model"]](summary, tables, idata)

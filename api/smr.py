@@ -1,0 +1,104 @@
+"""Standardised ratios, funnel plots and their relatives, as users meet them."""
+
+import time
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+import xarray as xr
+
+from casemix.data.errors import InputError
+from casemix.data.regression import prepare_regression
+from casemix.data.regression_spec import RegressionSpec, SmrSettings
+from casemix.diagnostics.smr import method_table
+from casemix.diagnostics.verdict import Verdict
+from casemix.fit import Fit, new_summary
+from casemix.fitting.standardise import Standardised
+from casemix.reports.findings import fit_text
+from casemix.reports.smr_findings import headline, smr_findings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class RatioFit(Fit):
+    """A fit whose table of units starts with their standardised ratios."""
+
+    def units(self) -> pd.DataFrame:
+        """A row for each unit; docs/smr.md defines the columns."""
+        return self._table("units")
+
+    def plot_funnel(self) -> "Figure":
+        """Each ratio against its precision. A unit is outside a limit exactly if it is flagged."""
+        from casemix.reports.smr_figures import plot_funnel
+
+        if self.summary["family"] == "continuous":
+            raise InputError("A continuous outcome has no ratio to draw in a funnel.")
+        return plot_funnel(self.units())
+
+
+class SmrFit(RatioFit):
+    def coefficients(self) -> pd.DataFrame:
+        """The casemix terms on the log-odds or log scale, in the data's own units."""
+        return self._table("coefficients")
+
+    def methods(self) -> pd.DataFrame:
+        """Each method's verdict on each unit, with the units that they `disagree` on first."""
+        return self._table("methods")
+
+    def plot_methods(self) -> "Figure":
+        """Where the methods disagree."""
+        from casemix.reports.smr_figures import plot_methods
+
+        return plot_methods(self.units(), self.methods())
+
+    def _report(self) -> str:
+        from casemix.reports.smr_report import smr_report
+
+        return smr_report(self)
+
+    def __repr__(self) -> str:
+        findings = {"Findings": smr_findings(self.summary, self._tables)}
+        return fit_text(headline("Standardised ratios", self.summary), self.summary, [], findings)
+
+
+class SmrModel(RegressionSpec):
+    """Observed against expected events in each unit, by the standard methods side by side.
+
+    >>> import casemix as cm
+    >>> model = cm.SmrModel("died ~ age + sex", unit="hospital")
+    """
+
+    Settings: ClassVar = SmrSettings
+
+    def fit(self, data: Any, *, progress: bool = True, **settings: Any) -> SmrFit:
+        """Fit a pandas or Polars frame, or a file. It is too quick to show any `progress`."""
+        started, checked = time.perf_counter(), SmrSettings(**settings)
+        if self.kind == "continuous":
+            raise InputError(
+                "A standardised ratio needs events: a binary outcome, a count or a time."
+            )
+        rows = prepare_regression(self, data)
+        fitted = Standardised(rows)
+        methods = {
+            "ratios": fitted.ratios(),
+            "fixed effects": fitted.fixed_effects(),
+            "random intercepts": fitted.hierarchical(),
+        }
+        verdict = Verdict(
+            [
+                f"The regression for the {name} did not converge. Remove rare or extreme terms."
+                for name, method in methods.items()
+                if not method.converged
+            ]
+        )
+        units = pd.concat([method.columns for method in methods.values()], axis=1)
+        units = units.join(rows.unit_traits, on="unit").assign(trusted=verdict.trusted)
+        tables = {
+            "units": units,
+            "methods": method_table(units),
+            "coefficients": fitted.coefficients(),
+        }
+        keys = {key: value for method in methods.values() for key, value in method.summary.items()}
+        keys |= checked.model_dump() | {"seconds": round(time.perf_counter() - started, 1)}
+        summary = new_summary("smr", self, verdict, **rows.facts, **keys)
+        return SmrFit(summary, tables, xr.DataTree())

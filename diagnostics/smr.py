@@ -1,0 +1,108 @@
+"""Standardised ratios, funnel limits, an empirical null and reliability, from units' sums."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import ndtr, ndtri
+
+from casemix.diagnostics.count_laws import TAILS, Exact
+
+UNITS_IN_A_STRATUM = 50  # for the empirical null
+METHODS = {
+    "flag": "Funnel, 99.8%",
+    "flag_95": "Funnel, 95%",
+    "fixed_flag": "Exact test",
+    "empirical_flag": "Empirical null",
+    "pe_flag": "Random intercept",
+}
+
+
+def flag(high: np.ndarray, low: np.ndarray, *, higher_is_better: bool) -> np.ndarray:
+    words = ["better", "worse"] if higher_is_better else ["worse", "better"]
+    return np.select([high, low], words, "as expected")
+
+
+def ratio_interval(
+    observed: np.ndarray, expected: np.ndarray, dispersion: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Garwood's exact Poisson limits."""
+    events, scale = observed / dispersion, dispersion / expected
+    lower = np.where(events > 0, stats.gamma.ppf(0.025, events.clip(1e-9)), 0)
+    return lower * scale, stats.gamma.ppf(0.975, events + 1) * scale
+
+
+def overdispersion(deviation: np.ndarray, se: np.ndarray) -> tuple[float, float]:
+    """Spiegelhalter's φ and τ², from z-scores winsorised at their 10th and 90th percentiles."""
+    z, weight = deviation / se, se**-2.0
+    phi = float(np.mean(z.clip(*np.quantile(z, [0.1, 0.9])) ** 2))
+    excess = len(z) * phi - (len(z) - 1)
+    return phi, max(0.0, float(excess / (weight.sum() - (weight**2).sum() / weight.sum())))
+
+
+def funnel(
+    observed: np.ndarray, expected: np.ndarray, variance: np.ndarray, exact: Exact
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """Each unit's limits for its ratio: the exact ones, widened by τ on the square-root scale.
+
+    `precision` is the expected count of a Poisson with the same noise.
+    """
+    phi, tau_squared = overdispersion(
+        np.sqrt(observed / expected) - 1, np.sqrt(variance) / (2 * expected)
+    )
+    table = pd.DataFrame({"precision": expected**2 / variance})
+    for (level, tail), lower, upper in zip(TAILS.items(), exact.lower, exact.upper, strict=True):
+        for side, sign, limit in [("lower", -1, lower), ("upper", 1, upper)]:
+            # With well under one event expected, an upper limit can be below the expected count.
+            gap = (sign * (np.sqrt(limit / expected) - 1)).clip(0)
+            root = 1 + sign * np.sqrt(gap**2 + ndtri(tail) ** 2 * tau_squared)
+            table[f"{side}_{level}"] = root.clip(0) ** 2
+    return table, {"phi": phi, "tau_squared": tau_squared}
+
+
+def mid_p_z(exact: Exact) -> np.ndarray:
+    """The z-score of the mid-p value. It is positive for more events than expected."""
+    below, above = exact.below + exact.equal / 2, exact.above + exact.equal / 2
+    return np.copysign(ndtri(np.minimum(below, above).clip(1e-40)), below - above)
+
+
+def empirical_null(z: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """z-scores against the bulk of those of units of like size, which vary by more than chance.
+
+    The null is never narrower than the theoretical one.
+    """
+    adjusted, strata = z.copy(), int(np.clip(len(z) // UNITS_IN_A_STRATUM, 1, 4))
+    for members in np.array_split(np.argsort(precision, kind="stable"), strata):
+        own = z[members]
+        centre, spread = np.median(own), max(1, stats.median_abs_deviation(own, scale="normal"))
+        for _ in range(20):  # Huber's estimate of location
+            centre += (own - centre).clip(-1.345 * spread, 1.345 * spread).mean()
+        adjusted[members] = (own - centre) / spread
+    # A unit is not flagged for lying far from a bulk that is itself off centre.
+    return np.where(adjusted * z > 0, np.sign(z) * np.minimum(np.abs(adjusted), np.abs(z)), 0)
+
+
+def two_sided(z: np.ndarray) -> np.ndarray:
+    return 2 * ndtr(-np.abs(z))
+
+
+def reliability(
+    measure: np.ndarray, variance: np.ndarray, n: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Inter-unit reliability (He et al. 2019), overall and at each unit's size."""
+    n = n.astype(float)
+    typical = (n.sum() - n @ n / n.sum()) / (len(n) - 1)
+    total = n @ (measure - np.average(measure, weights=n)) ** 2 / (typical * (len(n) - 1))
+    within = np.average(variance, weights=n - 1)
+    if (between := total - within) <= 0:
+        return 0.0, 0 * n
+    return float(between / total), between / (between + typical * within / n)
+
+
+def method_table(units: pd.DataFrame) -> pd.DataFrame:
+    """Each method's flag, with the units that they disagree about first."""
+    table = units.filter(
+        ["unit", "name", "peer_group", "n", "smr", "pe_ratio", *METHODS, "trusted"]
+    )
+    verdicts = units[list(METHODS)].replace("too few", np.nan)
+    table["disagree"] = verdicts.nunique(axis=1) > 1
+    return table.sort_values(["disagree", "smr"], ascending=[False, True], ignore_index=True)

@@ -1,0 +1,238 @@
+"""The whole latent class analysis: choose, fit, test, give intervals, withhold the unknown."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from casemix.data.regression import Regression
+from casemix.data.regression_spec import LatentClassSettings, LatentClassSpec
+from casemix.diagnostics import classes
+from casemix.diagnostics.coefficients import ESTIMATED, UNIDENTIFIED, withheld
+from casemix.diagnostics.criteria import loo
+from casemix.diagnostics.tables import LIMITS, moments
+from casemix.diagnostics.verdict import Verdict
+from casemix.fitting.mixture_bootstrap import resampled_standing
+from casemix.fitting.mixture_fit import MixtureFit
+from casemix.fitting.mixture_likelihood import forget_compiled
+from casemix.fitting.mixture_posterior import sample_mixture
+from casemix.fitting.mixture_selection import select
+from casemix.fitting.parallel import in_parallel
+from casemix.fitting.progress import Progress
+from casemix.fitting.standardise import Indirect
+
+LEVEL = 0.05  # of the test that all units are alike
+FAILURES_ALLOWED = 0.1
+PARAMETER_COLUMNS = (
+    "parameter mean sd lower upper ess_bulk r_hat bootstrap_lower bootstrap_upper status".split()
+)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """From either method. Draws have a row for each replicate or posterior draw."""
+
+    parameters: pd.DataFrame
+    effect: np.ndarray
+    p_class: np.ndarray  # (I, T)
+    effect_draws: np.ndarray
+    resampled_effects: np.ndarray  # the paper's bootstrap; none for Bayes
+    p_best_draws: np.ndarray
+    replicates: dict[str, tuple[int, int]] = field(default_factory=dict)  # tried and failed
+    verdict: Verdict = field(default_factory=Verdict)
+    summary: dict[str, Any] = field(default_factory=dict)
+    groups: dict[str, xr.Dataset] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    tables: dict[str, pd.DataFrame]
+    summary: dict[str, Any]
+    verdict: Verdict
+    groups: dict[str, xr.Dataset]
+
+
+def analyse(
+    spec: LatentClassSpec, indirect: Indirect, settings: LatentClassSettings, progress: Progress
+) -> Analysis:
+    try:
+        return _analyse(spec, indirect, settings, progress)
+    finally:
+        forget_compiled()
+
+
+def _analyse(
+    spec: LatentClassSpec, indirect: Indirect, settings: LatentClassSettings, progress: Progress
+) -> Analysis:
+    data = indirect.data
+    slopes = indirect.beta[1 : len(data.x)] / (data.y.std() if data.family == "continuous" else 1)
+    structure, selection = select(spec, data, slopes.clip(-4, 4), settings, progress)
+    fit = MixtureFit(data, structure, slopes.clip(-4, 4), settings, progress)
+    found = (_bootstraps if settings.method == "ml" else _posterior)(fit, settings, progress)
+
+    p_alike, replicates = None, found.replicates
+    if structure.has_unit_level:
+        p_alike, *counts = fit.test_of_no_difference()
+        replicates = replicates | {"all alike": (counts[0], counts[1])}
+    differ = p_alike is not None and p_alike < LEVEL
+    doubts = {
+        "patient classes": fit.doubts_about_patient_classes(),
+        "unit classes": _doubts_about_unit_classes(found, differ=differ),
+    }
+    parameters = found.parameters.copy()
+    for what, names in [("patient", classes.OF_PATIENT_CLASSES), ("unit", classes.OF_UNIT_CLASSES)]:
+        if doubts[f"{what} classes"]:
+            parameters.loc[parameters["variable"].isin(names), "status"] = UNIDENTIFIED
+    blanked = parameters.assign(**withheld(parameters.filter(regex="mean$|sd|lower|upper|status")))
+
+    numbers = range(settings.bootstrap)
+    work = partial(resampled_standing, indirect, settings.seed)
+    standings = np.array(in_parallel("Resampling the ratios", work, numbers, progress))
+    tables = {
+        "units": _unit_columns(
+            data, found, differ=differ, classified=not doubts["unit classes"]
+        ).join(
+            _rank_columns("smr_rank", data, indirect.standing, classes.rank_limits(data, standings))
+        ),
+        "parameters": blanked.reindex(columns=PARAMETER_COLUMNS),
+        "classes": classes.class_table(blanked, data.family),
+    }
+    if structure.patient_classes > 1 and not doubts["patient classes"]:
+        tables["modal_classes"] = classes.modal_class_table(data, fit.patient_probabilities)
+    if selection is not None:
+        tables["selection"] = selection
+    summary = fit.criteria() | found.summary
+    summary |= {
+        "p_no_difference": p_alike,
+        "units_differ": differ,
+        "not_identified": {what: why for what, why in doubts.items() if why},
+        "replicates": {
+            k: {"tried": tried, "failed": failed} for k, (tried, failed) in replicates.items()
+        },
+        "horizon": fit.mixture.population.horizon if data.family == "survival" else None,
+    }
+    # The posterior has its own checks, and needs no single best fit.
+    verdict = fit.verdict(units_differ=differ) if settings.method == "ml" else found.verdict
+    return Analysis(tables, summary, verdict + _failures(replicates), found.groups)
+
+
+def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progress) -> Inference:
+    data, mixture, replicates = fit.data, fit.mixture, {}
+
+    def successes(name: str, stage: str, replicate: Any) -> list:
+        found = in_parallel(stage, partial(replicate, mixture), range(settings.bootstrap), progress)
+        kept = [result for result in found if result is not None]
+        replicates[name] = len(found), len(found) - len(kept)
+        return kept
+
+    resamples, draws = successes("patients", "Resampling patients", fit.bootstrap.patients), []
+    if fit.structure.has_unit_level:
+        draws = successes("new units", "Simulating new units", fit.bootstrap.new_units)
+    parameters = fit.parameters.copy()
+    if resamples:
+        values = classes.as_rows(classes.labelled([r.quantities for r in resamples], data))[1]
+        parameters[["bootstrap_lower", "bootstrap_upper"]] = np.quantile(values, LIMITS, axis=0).T
+    return Inference(
+        parameters,
+        mixture.effect,
+        mixture.class_probabilities,
+        np.reshape(draws, (-1, len(data.n))),
+        np.reshape([r.effect for r in resamples], (-1, len(data.n))),
+        np.reshape([r.p_best_class for r in resamples], (-1, len(data.n))),
+        replicates,
+    )
+
+
+def _posterior(fit: MixtureFit, settings: LatentClassSettings, progress: Progress) -> Inference:
+    draws = sample_mixture(fit.likelihood, fit.modes, settings, progress)
+    posterior, n_units = draws.posterior, len(fit.data.n)
+    shared = posterior[[name for name in classes.DIMS if name in posterior]]
+    table, values = classes.as_rows(shared)
+    for statistic in ("ess_bulk", "r_hat"):
+        found = (draws.mixing.by_variable[str(name)][statistic].values.ravel() for name in shared)
+        table[statistic] = np.concatenate(list(found))
+    # Under separation, the prior alone would set the estimate.
+    status = fit.parameters.set_index("parameter")["status"].replace(UNIDENTIFIED, ESTIMATED)
+    effect = posterior["effect" if "effect" in posterior else "mean_effect"]
+    return Inference(
+        table.assign(**moments(values), status=table["parameter"].map(status)),
+        posterior["mean_effect"].mean(["chain", "draw"]).to_numpy(),
+        posterior["p_class"].mean(["chain", "draw"]).to_numpy(),
+        effect.to_numpy().reshape(-1, n_units),
+        np.zeros((0, n_units)),
+        posterior["p_class"].to_numpy()[..., 0].reshape(-1, n_units),
+        verdict=draws.mixing.verdict,
+        summary=draws.mixing.summary
+        | {
+            "draws": posterior.sizes["draw"],
+            "elpd_loo": float(loo(draws.log_likelihood)["elpd_loo"].sum()),
+        },
+        groups={
+            "posterior": posterior.drop_vars(["mean_effect", "p_class"]),
+            "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), draws.diverging)}),
+            "log_likelihood": xr.Dataset({"units": draws.log_likelihood}),
+        },
+    )
+
+
+def _doubts_about_unit_classes(found: Inference, *, differ: bool) -> list[str]:
+    if (count := found.p_class.shape[1]) == 1:
+        return []
+    if not differ:
+        return ["the units do not differ by more than chance"]
+    members = np.bincount(found.p_class.argmax(1), minlength=count)
+    return [f"no unit is most likely to be in class {1 + members.argmin()}"] * int(
+        members.min() == 0
+    )
+
+
+def _failures(replicates: dict[str, tuple[int, int]]) -> Verdict:
+    verdict = Verdict()
+    for name, (tried, failed) in replicates.items():
+        message = f"{failed} of {tried} replicates ({name}) did not converge, and are left out."
+        if failed > FAILURES_ALLOWED * tried:
+            verdict += Verdict(problems=[f"{message} Use fewer classes or terms."])
+        elif failed:
+            verdict += Verdict(cautions=[message])
+    return verdict
+
+
+def _rank_columns(
+    name: str, data: Regression, standing: np.ndarray, limits: np.ndarray
+) -> pd.DataFrame:
+    rank = classes.ranks(data, standing)
+    # An interval holds the rank that it stands beside.
+    columns = [rank, np.minimum(limits[0], rank), np.maximum(limits[2], rank), limits[1]]
+    names = [name, f"{name}_lower", f"{name}_upper", f"{name}_median"]
+    return pd.DataFrame(dict(zip(names, columns, strict=True))).astype("Int64")
+
+
+def _unit_columns(
+    data: Regression, found: Inference, *, differ: bool, classified: bool
+) -> pd.DataFrame:
+    sign, unknown = 1 if data.higher_is_better else -1, np.full(len(data.n), np.nan)
+    drawn = classes.rank_limits(data, sign * found.effect_draws)
+    resampled = classes.rank_limits(data, sign * found.resampled_effects)
+    # The paper's limits, widened to those that allow for the units of a class being tied.
+    median = resampled[1] if len(found.resampled_effects) else drawn[1]
+    limits = np.array([np.fmin(drawn[0], resampled[0]), median, np.fmax(drawn[2], resampled[2])])
+    lower, upper = (
+        np.quantile(found.effect_draws, LIMITS, axis=0)
+        if len(found.effect_draws)
+        else [unknown] * 2
+    )
+    if not differ:
+        limits[0], limits[2] = 1, pd.Series(data.peers).groupby(data.peers).transform("size")
+        lower, upper = np.minimum(lower, 0), np.maximum(upper, 0)
+    p_class = found.p_class if classified and found.p_class.shape[1] > 1 else found.p_class * np.nan
+    known = len(found.p_best_draws) and not np.isnan(p_class).all()
+    table = pd.DataFrame({"p_best_class": p_class[:, 0], "effect": found.effect})
+    table = table.join(_rank_columns("rank", data, sign * found.effect, limits)).assign(
+        effect_lower=lower,
+        effect_upper=upper,
+        p_best_class_median=np.median(found.p_best_draws, axis=0) if known else unknown,
+    )
+    return table.assign(**{f"p_class_{t}": p for t, p in enumerate(p_class.T, start=1)})

@@ -1,0 +1,122 @@
+"""The latent class model's posterior by NUTS, in coordinates from the curvature at its mode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from casemix.data.spec import SamplerSpec
+from casemix.diagnostics.classes import labelled
+from casemix.diagnostics.mixture import Mixture, Population
+from casemix.diagnostics.verdict import Mixing
+from casemix.fitting.laplace import sample_root
+from casemix.fitting.mixture_likelihood import Likelihood, objective
+from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
+from casemix.fitting.nuts import SAMPLERS, Request, device_for
+from casemix.fitting.progress import Progress
+
+DRAWS = 500
+RIVAL_WITHIN = 4.0  # a mode this close in log density may hold real posterior mass
+
+
+@dataclass(frozen=True)
+class MixtureDraws:
+    posterior: xr.Dataset  # with classes in order, and each unit's `effect` and `p_class`
+    log_likelihood: xr.DataArray  # of each unit
+    diverging: np.ndarray
+    mixing: Mixing
+
+
+@jax.jit
+def _gradient(arguments: tuple, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+    densities, rows, origin, root = arguments
+    value, slope = objective(densities, origin + root @ point, rows, 1.0)
+    return value, slope @ root
+
+
+def sample_mixture(
+    likelihood: Likelihood, modes: Modes, settings: SamplerSpec, progress: Progress
+) -> MixtureDraws:
+    rng, rows = np.random.default_rng(settings.seed), likelihood.rows()
+    gradient = likelihood.gradient(rows, bayes=True)
+    peaks = [
+        ascend(gradient, found.point.clip(-5, 5), modes.best.root) for found in modes.optima[:20]
+    ]
+    peaks.sort(key=lambda peak: -peak.value)
+    best = peaks[0]
+    origin, root = best.point, curvature_root(gradient, best, 3)
+    population = Population(likelihood.data)
+    at_mode = Mixture(likelihood.parts(origin, rows), population)
+
+    # Chains start apart, and some at any rival mode, so that R-hat can see it.
+    last = origin + 0.5 * rng.normal(size=(settings.chains, len(origin))) @ root.T
+    rivals = {
+        round(p.value, 1): p.point for p in peaks if 0.2 < best.value - p.value < RIVAL_WITHIN
+    }
+    for chain, rival in zip(range(1, settings.chains, 2), rivals.values(), strict=False):
+        last[chain] = rival
+
+    def describe(point: np.ndarray) -> dict[str, Any]:
+        mixture = Mixture(likelihood.parts(point, rows), population, at_mode)
+        return {
+            "shared": mixture.quantities(),
+            "effect": mixture.draw_effect(rng),
+            "mean_effect": mixture.effect,
+            "p_class": mixture.class_probabilities,
+            "log_likelihood": mixture.log_likelihood,
+        }
+
+    draws = more = settings.draws or DRAWS
+    target, spent = settings.target_accept, 0
+    kept: list[list[dict[str, Any]]] = [[] for _ in last]
+    diverging = np.zeros((len(last), 0), dtype=bool)
+    while True:
+        starts, seeds = (
+            np.linalg.solve(root, (last - origin).T).T,
+            rng.integers(2**62, size=len(last)),
+        )
+        request, steps = Request(starts, seeds, settings.tune, more, target), settings.tune + more
+        with (
+            device_for(settings.sampler) as device,
+            progress.stage(f"Sampling with {settings.sampler}", len(last) * steps),
+        ):
+            arguments = jax.device_put((likelihood.compiled.densities, rows, origin, root), device)
+            chains = SAMPLERS[settings.sampler](_gradient, arguments, request, progress)
+        points, spent = origin + chains.points @ root.T, spent + more
+        for chain, own in zip(kept, points, strict=True):
+            chain += map(describe, own)
+        diverging = np.hstack([diverging, chains.diverging])
+        found = _gathered(likelihood, kept, diverging)
+        last, root = points[:, -1], root @ sample_root(chains.points)
+
+        room = int(settings.budget * draws) - spent
+        if found.mixing.diverged and target < 0.99 and room >= draws:
+            target, more = 1 - (1 - target) / 5, draws
+            kept, diverging = [[] for _ in last], diverging[:, :0]
+        elif found.mixing.shortfall > 1 and room >= 10:
+            more = min(len(kept[0]), room)
+        else:
+            return found
+
+
+def _gathered(
+    likelihood: Likelihood, kept: list[list[dict[str, Any]]], diverging: np.ndarray
+) -> MixtureDraws:
+    data, units = likelihood.data, {"unit": list(likelihood.data.units)}
+
+    def by_unit(name: str, *dims: str) -> xr.DataArray:
+        values = np.array([[draw[name] for draw in chain] for chain in kept])
+        return xr.DataArray(values, units, ["chain", "draw", "unit", *dims])
+
+    posterior = xr.concat([labelled([d["shared"] for d in chain], data) for chain in kept], "chain")
+    if likelihood.structure.has_unit_level:
+        posterior["effect"] = by_unit("effect")
+    mixing = Mixing(posterior, diverging, leading=set(), reported={"effect", "coefficient"})
+    posterior["mean_effect"] = by_unit("mean_effect")
+    posterior["p_class"] = by_unit("p_class", "unit_class")
+    labels = dict(zip(["chain", "draw"], map(range, diverging.shape), strict=True))
+    return MixtureDraws(
+        posterior.assign_coords(labels), by_unit("log_likelihood"), diverging, mixing
+    )

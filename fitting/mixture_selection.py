@@ -1,0 +1,67 @@
+"""The paper's strategy: patient classes under a continuous unit effect, and then unit classes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from casemix.data.regression import Regression
+from casemix.data.regression_spec import LatentClassSettings, LatentClassSpec
+from casemix.diagnostics.criteria import comparison_table, loo
+from casemix.fitting.mixture_fit import MixtureFit
+from casemix.fitting.mixture_posterior import sample_mixture
+from casemix.fitting.parallel import in_parallel
+from casemix.fitting.progress import Progress
+from casemix.models.latent_class import Structure
+
+
+def select(
+    spec: LatentClassSpec,
+    data: Regression,
+    slopes: np.ndarray,
+    settings: LatentClassSettings,
+    progress: Progress,
+) -> tuple[Structure, pd.DataFrame | None]:
+    """The chosen structure, and the table of those tried if there was a choice."""
+    steps, work = [], partial(_criteria, data, slopes, settings)
+
+    def choose(what: str, structures: list[Structure], criterion: str) -> Structure:
+        if len(structures) == 1:
+            return structures[0]
+        rows, by_unit = zip(
+            *in_parallel(f"Choosing {what}", work, structures, progress), strict=True
+        )
+        table = pd.DataFrame(list(rows)).assign(step=what)
+        sound = table["converged"] | ~table["converged"].any()
+        best = table.loc[sound, criterion].idxmin()
+        if settings.method == "bayes":  # the simplest that is not clearly worse
+            names = table.index.astype(str)
+            compared = comparison_table(dict(zip(names, by_unit, strict=True)), list(names[sound]))
+            table = table.join(compared.filter(regex="loo|unreliable"))
+            best = (sound & ~compared["clearly_worse"]).idxmax()
+        steps.append(table.assign(chosen=table.index == best))
+        return structures[best]
+
+    first = [Structure(count, 1, True) for count in sorted(set(spec.patient_classes))]
+    patient_classes = choose("patient classes", first, "bic").patient_classes
+    continuous = spec.unit_effect != "categorical"
+    second = [
+        Structure(patient_classes, t, continuous) for t in sorted(set(spec.unit_class_counts))
+    ]
+    chosen = choose("unit classes", second, "bic_units")
+    if not steps:
+        return chosen, None
+    table = pd.concat(steps, ignore_index=True)
+    return chosen, table[["step", *table.columns.drop("step")]]
+
+
+def _criteria(
+    data: Regression, slopes: np.ndarray, settings: LatentClassSettings, structure: Structure
+) -> tuple[dict[str, Any], pd.DataFrame | None]:
+    silent = Progress(show=False, log=False)
+    fit = MixtureFit(data, structure, slopes, settings, silent)
+    if settings.method == "ml":
+        return fit.criteria() | {"converged": fit.modes.best.converged}, None
+    draws = sample_mixture(fit.likelihood, fit.modes, settings, silent)
+    return fit.criteria() | {"converged": draws.mixing.verdict.trusted}, loo(draws.log_likelihood)

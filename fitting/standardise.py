@@ -1,0 +1,252 @@
+"""The standard ways to compare units on one outcome, each from its own regression."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, softmax
+
+from casemix.data.regression import Regression
+from casemix.diagnostics import smr
+from casemix.diagnostics.coefficients import wald_table
+from casemix.diagnostics.count_laws import Exact, count_laws, exact_tests, poisson_binomial_laws
+from casemix.fitting.glm import (
+    FAR,
+    Fitted,
+    RandomIntercept,
+    Rows,
+    fit_glm,
+    fit_random_intercept,
+    variance_likelihood,
+)
+
+Z = float(ndtri(0.975))
+FEWEST_RATED = 25  # patients, as on Hospital Compare
+
+
+def _with_unit_terms(x: np.ndarray, by_unit: np.ndarray, n: np.ndarray) -> np.ndarray:
+    return np.vstack([x, by_unit.T.repeat(n, axis=1)]) if by_unit.shape[1] else x
+
+
+class Indirect:
+    """What each patient is expected to have in an average unit of the same peer group."""
+
+    def __init__(self, data: Regression, start: np.ndarray | None = None) -> None:
+        """With a `start`, only to the precision that ranks need."""
+        self.data, tolerance = data, 1e-7 if start is None else 1e-2
+        groups = pd.get_dummies(data.peers, drop_first=True, dtype=float).to_numpy()
+        offset = None if data.family == "binary" else np.log(data.size)
+        self.rows = Rows(data.y, _with_unit_terms(data.x, groups, data.n), data.n, offset)
+        if data.family == "continuous":
+            self.beta = np.linalg.lstsq(self.rows.x @ self.rows.x.T, self.rows.x @ data.y)[0]
+            self.means = self.beta @ self.rows.x
+        else:
+            self.fitted = (
+                self._cox(tolerance)
+                if data.family == "survival"
+                else fit_glm(self.rows, start, tolerance=tolerance)
+            )
+            self.beta, self.means = self.fitted.beta, self.rows.means(self.fitted.beta)
+        self.observed, self.expected = data.by_unit(data.y), data.by_unit(self.means)
+
+    def _cox(self, tolerance: float) -> Fitted:
+        """Cox's model is a Poisson regression whose exposure is Breslow's cumulative hazard."""
+        time, beta = np.unique(self.data.size, return_inverse=True)[1], np.zeros(len(self.rows.x))
+        for _ in range(200):
+            at_risk = np.bincount(time, np.exp(beta @ self.rows.x))[::-1].cumsum()[::-1]
+            hazard = (np.bincount(time, self.data.y) / at_risk).cumsum()
+            self.rows = replace(self.rows, offset=np.log(hazard.clip(1e-300))[time])
+            fitted = fit_glm(self.rows, beta, tolerance=tolerance)
+            step, beta = fitted.beta - beta, fitted.beta
+            if step @ fitted.sums.gram @ step < tolerance:
+                return fitted
+        return fitted._replace(converged=False)
+
+    @property
+    def standing(self) -> np.ndarray:
+        """The ratio, or a continuous outcome's mean residual, signed so that higher is better."""
+        data, sign = self.data, 1 if self.data.higher_is_better else -1
+        base = data.n if data.family == "continuous" else self.expected.clip(1e-12)
+        return sign * (self.observed - self.expected) / base
+
+
+@dataclass(frozen=True)
+class Method:
+    """Columns with a row for each unit, keys for the summary, and whether the fit converged."""
+
+    columns: pd.DataFrame
+    summary: dict[str, Any]
+    converged: bool = True
+
+
+class Standardised:
+    """Each method is fitted when it is first asked for."""
+
+    def __init__(self, data: Regression) -> None:
+        self.data, self.indirect = data, Indirect(data)
+        self.observed, self.expected = self.indirect.observed, self.indirect.expected
+
+    def _flag(self, high: Any, low: Any) -> np.ndarray:
+        return smr.flag(high, low, higher_is_better=self.data.higher_is_better)
+
+    def _exact(self, means: np.ndarray) -> Exact:
+        if self.data.family == "binary":
+            return exact_tests(poisson_binomial_laws(means, self.data.n), self.observed)
+        expected = self.data.by_unit(means).clip(1e-12)
+        return exact_tests(count_laws(expected, self.dispersion), self.observed)
+
+    @cached_property
+    def _varies_within(self) -> np.ndarray:
+        x, starts = self.indirect.rows.x, self.data.starts
+        return (np.maximum.reduceat(x, starts, 1) > np.minimum.reduceat(x, starts, 1)).any(1)
+
+    @cached_property
+    def _fixed(self) -> Fitted:
+        rows, beta = self.indirect.rows, self.indirect.beta
+        return fit_glm(rows, beta, free=self._varies_within, fixed_effects=True, tolerance=1e-5)
+
+    @cached_property
+    def dispersion(self) -> float:
+        """Pearson's, within units. Patients' counts nearly always vary more than a Poisson."""
+        if self.data.family != "count":
+            return 1.0
+        means = self.indirect.rows.means(self._fixed.beta, self._fixed.effect)
+        degrees = (self.data.n - 1)[self.observed > 0].sum() - self._varies_within.sum()
+        return max(
+            1.0, float(((self.data.y - means) ** 2 / means.clip(1e-12)).sum() / max(degrees, 1))
+        )
+
+    def ratios(self) -> Method:
+        data, observed, means = self.data, self.observed, self.indirect.means
+        table = pd.DataFrame(
+            {"unit": data.units, "n": data.n, "observed": observed, "expected": self.expected}
+        )
+        if data.family == "continuous":
+            return self._differences(table)
+        expected, phi = self.expected.clip(1e-12), self.dispersion
+        variance = (phi * self.indirect.fitted.sums.information).clip(1e-12)
+        limits, spread = smr.funnel(observed, expected, variance, self._exact(means))
+        ratio = observed / expected
+        noise = data.by_unit((data.y - ratio.repeat(data.n) * means) ** 2) / expected**2
+        overall, reliability = smr.reliability(ratio, noise, data.n)
+        lower, upper = smr.ratio_interval(observed, expected, phi)
+        table = table.assign(
+            smr=ratio,
+            smr_lower=lower,
+            smr_upper=upper,
+            flag=self._flag(ratio > limits["upper_998"], ratio < limits["lower_998"]),
+            flag_95=self._flag(ratio > limits["upper_95"], ratio < limits["lower_95"]),
+            scaled_difference=(ratio - 1) / np.sqrt(data.n),
+            reliability=reliability,
+        )
+        summary = spread | {"dispersion": phi, "reliability": overall}
+        return Method(table.join(limits), summary, self.indirect.fitted.converged)
+
+    def _differences(self, table: pd.DataFrame) -> Method:
+        """A continuous outcome has no ratio, so its funnel is of mean residuals."""
+        data = self.data
+        difference = (self.observed - self.expected) / data.n
+        within = data.y - self.indirect.means - difference.repeat(data.n)
+        se = np.sqrt(within @ within / (len(within) - len(data.n)) / data.n)
+        phi, tau_squared = smr.overdispersion(difference, se)
+        z = difference / np.sqrt(se**2 + tau_squared)
+        table[["smr", "smr_lower", "smr_upper"]] = np.nan
+        table = table.assign(
+            flag=self._flag(z > ndtri(0.999), z < ndtri(0.001)), difference=difference
+        )
+        return Method(table, {"phi": phi, "tau_squared": tau_squared})
+
+    def fixed_effects(self) -> Method:
+        """Tests against the overall rate, with the casemix coefficients of the fixed-effect fit."""
+        rows, fixed = self.indirect.rows, self._fixed
+        average = fit_glm(rows, fixed.beta, free=~self._varies_within)
+        z = smr.mid_p_z(self._exact(rows.means(average.beta)))
+        adjusted = smr.empirical_null(z, average.sums.information)
+        effect = fixed.effect + (fixed.beta - average.beta) @ rows.x[:, self.data.starts]
+        columns = {
+            "fixed_effect": np.where(np.abs(fixed.effect) < FAR / 2, effect, np.nan),
+            "fixed_smr": self.observed / (self.observed - average.sums.slope).clip(1e-12),
+            "fixed_rate": self._direct(average.beta, effect),
+            "p_value": smr.two_sided(z),
+            "fixed_flag": self._flag(z > Z, z < -Z),
+            "empirical_p_value": smr.two_sided(adjusted),
+            "empirical_flag": self._flag(adjusted > Z, adjusted < -Z),
+        }
+        return Method(pd.DataFrame(columns), {}, fixed.converged and average.converged)
+
+    @cached_property
+    def _random(self) -> tuple[Rows, RandomIntercept]:
+        plain, design, effect = self.indirect.rows, self.data.unit_design, self._fixed.effect
+        x = _with_unit_terms(plain.x, design.x / design.scale, plain.n)
+        rows = replace(plain, x=x, dispersion=self.dispersion)
+        start = np.append(self.indirect.beta, np.zeros(len(design.terms)))
+        rough = np.where(np.abs(effect) < FAR / 2, effect, 0).clip(-3, 3)
+        return rows, fit_random_intercept(rows, start, rough)
+
+    def hierarchical(self) -> Method:
+        """Predicted over expected events. `unit_covariates` move what a unit is shrunk towards."""
+        data, plain, beta = self.data, self.indirect.rows, self.indirect.beta
+        (rows, fitted), traits = self._random, data.unit_design.x / data.unit_design.scale
+        beta, slopes = np.split(fitted.beta, [len(beta)])
+
+        # The variance is uncertain too, so an estimate of 0 does not give intervals of no width.
+        sd = np.geomspace(1e-3, 10, 400 if len(data.n) < 10_000 else 60)
+        weight = softmax(
+            variance_likelihood(fitted.pull, fitted.information, sd**2) + np.log(sd) - sd
+        )
+        spread = 1 / (fitted.information + sd[:, None] ** -2)
+        gap = (spread - 1 / (fitted.information + 1 / fitted.variance)) * fitted.pull
+        constant = np.append(~self._varies_within, np.ones(len(slopes)))
+        level = rows.x[:, data.starts] * constant[:, None]  # what the average unit's rests on
+        kept = fitted.variance * fitted.information / (1 + fitted.variance * fitted.information)
+        se = np.sqrt(
+            weight @ (spread + gap**2) + kept**2 * (level * (fitted.covariance @ level)).sum(0)
+        )
+        effect = fitted.mean + traits @ slopes
+        effects = [effect, effect - Z * se, effect + Z * se]
+
+        expected = data.by_unit(plain.means(beta)).clip(1e-12)
+        ratio, lower, upper = (data.by_unit(plain.means(beta, u)) / expected for u in effects)
+        rates = self._direct(beta, np.array(effects))
+        flag = np.where(data.n < FEWEST_RATED, "too few", self._flag(lower > 1, upper < 1))
+        columns = {
+            "random_effect": effect,
+            "pe_ratio": ratio,
+            "pe_lower": lower,
+            "pe_upper": upper,
+            "pe_flag": flag,
+            "standardised_rate": ratio * data.y.sum() / data.size.sum(),
+            **dict(zip(["direct_rate", "direct_lower", "direct_upper"], rates, strict=True)),
+        }
+        summary = {
+            "unit_sd": float(np.sqrt(fitted.variance)),
+            "log_likelihood": fitted.log_likelihood,
+        }
+        return Method(pd.DataFrame(columns), summary, fitted.converged)
+
+    def _direct(self, beta: np.ndarray, effect: np.ndarray) -> np.ndarray:
+        """The rate if all patients went to a unit with this effect."""
+        rows, total = self.indirect.rows, self.data.size.sum()
+        if rows.offset is not None:
+            return np.exp(effect) * rows.means(beta).sum() / total
+        # The rate is smooth in the effect, and patients with nearly the same risk can be pooled.
+        eta, grid = rows.predictor(beta).clip(-FAR, FAR), np.linspace(-2 * FAR, 2 * FAR, 4801)
+        pool = ((eta + FAR) * 50).astype(int)
+        count = np.bincount(pool)
+        centre = np.bincount(pool, eta)[count > 0] / count[count > 0]
+        rate = rows.moments(grid[:, None] + centre)[0] @ count[count > 0] / total
+        return np.exp(np.interp(effect, grid, np.log(rate)))
+
+    def coefficients(self) -> pd.DataFrame:
+        """Of the regression behind the ratios, and of the random-intercept one."""
+        size, tables = len(self.data.x), {}
+        for name, fitted, phi in [
+            ("ratios", self.indirect.fitted, self.dispersion),
+            ("random intercept", self._random[1], 1),
+        ]:
+            tables[name] = wald_table(
+                self.data, fitted.beta[:size], phi * fitted.covariance[:size, :size]
+            )
+        return pd.concat(tables, names=["regression", "row"]).droplevel("row").reset_index()

@@ -1,0 +1,47 @@
+"""What the standardised ratios found, in plain words."""
+
+from typing import Any
+
+import pandas as pd
+
+from casemix.diagnostics.coefficients import ESTIMATED
+from casemix.reports.findings import unit_names
+
+
+def headline(model: str, summary: dict[str, Any]) -> str:
+    return f"{model} of {summary['rows_used']:,} patients in {summary['n_units']:,} units."
+
+
+def funnel_sentence(units: pd.DataFrame) -> str:
+    sides = []
+    for side in ("better", "worse"):
+        rows = units[units["flag"] == side].sort_values("n", ascending=False)
+        names = ", ".join([*unit_names(rows[:3]), *["…"] * (len(rows) > 3)])
+        sides.append(f"{len(rows):,} {side}" + f" ({names})" * bool(len(rows)))
+    return f"Outside the funnel's 99.8% limits, of {len(units):,} units: {' and '.join(sides)}."
+
+
+def smr_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
+    findings = [funnel_sentence(tables["units"])]
+    if summary["tau_squared"] > 0:
+        findings.append(
+            f"The ratios vary more than chance would make them (φ = {summary['phi']:.1f}), so the "
+            "limits are widened to pick out only those that stand apart from that spread."
+        )
+    findings.append(
+        f"Reliability is {summary['reliability']:.2f}: that share of the ratios' variance is "
+        "differences between units, and the rest is chance."
+    )
+    if disputed := tables["methods"]["disagree"].sum():
+        findings.append(f"The methods disagree about {disputed:,} of the units.")
+    if summary["dispersion"] > 1.1:
+        findings.append(
+            f"Patients' counts vary {summary['dispersion']:.1f} times as much as a Poisson's, "
+            "which all tests and intervals allow for."
+        )
+    terms = tables["coefficients"].query("regression == 'ratios'")
+    for status, rows in terms[terms["status"] != ESTIMATED].groupby("status"):
+        findings.append(
+            f"No estimate for {', '.join(rows['term'])} ({status}). Expected counts are unaffected."
+        )
+    return findings
