@@ -96,7 +96,7 @@ def refitted_loo(fit: "FactorFit") -> pd.DataFrame:
         for unit in doubtful:
             elpd, converged = refit_without(int(unit), _spec(fit), panel, _settings(fit))
             if converged:
-                elpd += float(fit.idata["evidence/correction"].values[unit])
+                elpd += float(fit.idata["evidence"].to_dataset()["correction"][unit])
                 table.loc[unit, "p_loo"] += table.loc[unit, "elpd_loo"] - elpd
                 table.loc[unit, ["elpd_loo", "reliable", "refitted"]] = elpd, True, True
             progress.advance()

@@ -1,6 +1,6 @@
 """The arguments of the models with one outcome: standardised ratios, and latent classes."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -25,8 +25,8 @@ class RegressionSpec(TableSpec):
     time: str | None = None
     higher_is_better: bool = False
 
-    def __init__(self, formula: str | None = None, /, **arguments: object) -> None:
-        super().__init__(**({} if formula is None else {"formula": formula}), **arguments)
+    def __init__(self, formula: str | None = None, /, **arguments: Any) -> None:
+        super().__init__(**arguments if formula is None else arguments | {"formula": formula})
 
     @property
     def outcome(self) -> str:

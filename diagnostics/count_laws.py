@@ -54,11 +54,11 @@ def poisson_binomial_laws(risks: np.ndarray, n: np.ndarray) -> Iterator[np.ndarr
     return map(law, np.split(risks, n.cumsum()[:-1]))
 
 
-def count_laws(expected: np.ndarray, dispersion: float) -> Iterator[np.ndarray]:
-    """Poisson, or negative binomial with `dispersion` times its variance."""
-    for mean in expected:
+def count_laws(expected: np.ndarray, dispersions: np.ndarray) -> Iterator[np.ndarray]:
+    """Poisson, or negative binomial where the variance is a multiple of the mean."""
+    for mean, dispersion in zip(expected, dispersions, strict=True):
         counts = np.arange(mean + 15 * np.sqrt(dispersion * mean) + 40 * dispersion)
-        if dispersion == 1:
+        if dispersion < 1 + 1e-6:
             yield stats.poisson.pmf(counts, mean)
         else:
             yield stats.nbinom.pmf(counts, mean / (dispersion - 1), 1 / dispersion)

@@ -190,14 +190,17 @@ class Mixture:
         return 1.0 * (time < end), np.minimum(time, end).clip(1e-9 * data.size.min())
 
     def heterogeneity(self, data: Regression) -> float:
-        """A z-score for residuals that add up within units, if this fit has no unit level."""
+        """A z-score for residuals that add up within units, beyond what the unit level explains."""
         eta, shape = self.parts.coefficient @ data.x, self.parts.shape[:, None]
-        mix = softmax(self.parts.location[0, :, 0])
+        location = np.einsum("tki,tkci->ci", self._posterior, self._location)
+        mix = softmax(location, axis=0).repeat(data.n, axis=1)
+        if len(location) == 1:
+            eta += location.repeat(data.n, axis=1)
         if data.family == "survival":
             hazard = self.population.cumulative_hazard(eta, shape, data.size)
-            residual = data.y + logsumexp(-hazard, b=mix[:, None], axis=0)
+            residual = data.y + logsumexp(-hazard, b=mix, axis=0)
         else:
-            residual = data.y - data.size * (mix @ self.population.mean(eta, shape))
+            residual = data.y - data.size * (mix * self.population.mean(eta, shape)).sum(0)
         variance = data.by_unit(residual**2)
         return float(
             (data.by_unit(residual) ** 2 - variance).sum() / np.sqrt(2 * variance @ variance)

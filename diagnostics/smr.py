@@ -23,7 +23,7 @@ def flag(high: np.ndarray, low: np.ndarray, *, higher_is_better: bool) -> np.nda
 
 
 def ratio_interval(
-    observed: np.ndarray, expected: np.ndarray, dispersion: float = 1
+    observed: np.ndarray, expected: np.ndarray, dispersion: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Garwood's exact Poisson limits."""
     events, scale = observed / dispersion, dispersion / expected
@@ -59,10 +59,10 @@ def funnel(
     return table, {"phi": phi, "tau_squared": tau_squared}
 
 
-def mid_p_z(exact: Exact) -> np.ndarray:
-    """The z-score of the mid-p value. It is positive for more events than expected."""
-    below, above = exact.below + exact.equal / 2, exact.above + exact.equal / 2
-    return np.copysign(ndtri(np.minimum(below, above).clip(1e-40)), below - above)
+def z_score(exact: Exact, ties: float = 1) -> np.ndarray:
+    """Positive for more events than expected. Counting `ties` as half gives the mid-p value's."""
+    below, above = exact.below + ties * exact.equal, exact.above + ties * exact.equal
+    return np.copysign(ndtri(np.minimum(below, above).clip(1e-40, 0.5)), below - above)
 
 
 def empirical_null(z: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -77,8 +77,7 @@ def empirical_null(z: np.ndarray, precision: np.ndarray) -> np.ndarray:
         for _ in range(20):  # Huber's estimate of location
             centre += (own - centre).clip(-1.345 * spread, 1.345 * spread).mean()
         adjusted[members] = (own - centre) / spread
-    # A unit is not flagged for lying far from a bulk that is itself off centre.
-    return np.where(adjusted * z > 0, np.sign(z) * np.minimum(np.abs(adjusted), np.abs(z)), 0)
+    return adjusted
 
 
 def two_sided(z: np.ndarray) -> np.ndarray:

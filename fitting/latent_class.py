@@ -73,11 +73,12 @@ def _analyse(
     fit = MixtureFit(data, structure, slopes.clip(-4, 4), settings, progress)
     found = (_bootstraps if settings.method == "ml" else _posterior)(fit, settings, progress)
 
-    p_alike, replicates = None, found.replicates
+    p_alike, p_within, replicates = None, None, dict(found.replicates)
     if structure.has_unit_level:
-        p_alike, *counts = fit.test_of_no_difference()
-        replicates = replicates | {"all alike": (counts[0], counts[1])}
+        p_alike, replicates["all alike"] = fit.test_of_no_difference()
     differ = p_alike is not None and p_alike < LEVEL
+    if differ and not structure.continuous:
+        p_within, replicates["within classes"] = fit.test_within_classes()
     doubts = {
         "patient classes": fit.doubts_about_patient_classes(),
         "unit classes": _doubts_about_unit_classes(found, differ=differ),
@@ -102,11 +103,18 @@ def _analyse(
     }
     if structure.patient_classes > 1 and not doubts["patient classes"]:
         tables["modal_classes"] = classes.modal_class_table(data, fit.patient_probabilities)
+    if p_within is not None and p_within < LEVEL / 2:
+        tables["units"][["effect_lower", "effect_upper"]] = np.nan
+        doubts["intervals of the effects"] = [
+            f"units differ within their classes too (p = {p_within:.3f}), so these would be too "
+            'narrow. Use more unit classes, or unit_effect = "both"'
+        ]
     if selection is not None:
         tables["selection"] = selection
     summary = fit.criteria() | found.summary
     summary |= {
         "p_no_difference": p_alike,
+        "p_within_classes": p_within,
         "units_differ": differ,
         "not_identified": {what: why for what, why in doubts.items() if why},
         "replicates": {

@@ -10,7 +10,7 @@ from casemix.fitting.mixture_likelihood import Likelihood
 from casemix.fitting.mixture_modes import Optimum, ascend
 from casemix.fitting.standardise import Indirect
 
-PATIENTS, NEW_UNITS, ALL_ALIKE = 1, 2, 3  # so that each has its own random numbers
+PATIENTS, NEW_UNITS, HETEROGENEITY = 1, 2, 3  # so that each has its own random numbers
 
 
 class Resample(NamedTuple):
@@ -59,9 +59,9 @@ class Bootstrap:
         point = self._refit(self.likelihood.rows(replace(self.likelihood.data, y=y, size=size)))
         return None if point is None else self.mixture(point).draw_effect(rng)
 
-    def all_alike(self, fitted: Mixture, number: int) -> float | None:
-        """How different units seem when they are alike, as they are in the `fitted` model."""
-        y, size = fitted.simulate(np.random.default_rng([self.seed, ALL_ALIKE, number]))
+    def heterogeneity(self, fitted: Mixture, number: int) -> float | None:
+        """What the `fitted` model leaves unexplained in units that are simulated from it."""
+        y, size = fitted.simulate(np.random.default_rng([self.seed, HETEROGENEITY, number]))
         data = replace(self.likelihood.data, y=y, size=size)
         if (point := self._refit(rows := self.likelihood.rows(data))) is None:
             return None

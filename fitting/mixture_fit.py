@@ -1,7 +1,7 @@
 """One latent class model at its maximum likelihood: its criteria, and what the data identify."""
 
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,14 @@ from casemix.diagnostics.mixture import Mixture, entropy_r_squared
 from casemix.diagnostics.verdict import Verdict
 from casemix.fitting.mixture_bootstrap import Bootstrap
 from casemix.fitting.mixture_likelihood import Likelihood
-from casemix.fitting.mixture_modes import SAME, find_modes, with_one_class_fewer, without_unit_level
+from casemix.fitting.mixture_modes import (
+    SAME,
+    ascend,
+    curvature_root,
+    find_modes,
+    with_one_class_fewer,
+    without_unit_level,
+)
 from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
 from casemix.models.latent_class import SMALLEST_SD, Structure
@@ -23,6 +30,13 @@ RIVAL_WITHIN = 2.0  # of the best log-likelihood
 WIDEST_SIZE = 0.4  # of the interval for a class's share, beyond which it is unknown
 TEST_REPLICATES = (39, 160)  # the second lot only if the first leaves the answer open
 ENOUGH_AS_LARGE = 10
+
+
+class Test(NamedTuple):
+    """By parametric bootstrap."""
+
+    p_value: float
+    replicates: tuple[int, int]  # tried and failed
 
 
 class MixtureFit:
@@ -69,11 +83,27 @@ class MixtureFit:
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
+        """Wald intervals, widened to hold those at the mode under the weak Bayesian priors.
+
+        A mixture's maximum often lies on a boundary, where the curvature overstates what is known.
+        """
+        best = self.modes.best
+        table = self._wald(best.point, self.modes.covariance_root)
+        if self.structure.patient_classes > 1:
+            gradient = self.likelihood.gradient(self.likelihood.rows(), bayes=True)
+            inside = ascend(gradient, best.point.clip(-5, 5), best.root)
+            other = self._wald(inside.point, curvature_root(gradient, inside, 3))
+            table["lower"] = np.fmin(table["lower"], other["lower"])
+            table["upper"] = np.fmax(table["upper"], other["upper"])
+        return table
+
+    def _wald(self, point: np.ndarray, root: np.ndarray) -> pd.DataFrame:
         step, rows = 1e-5, self.likelihood.rows()
-        points = self.modes.best.point + step * self.modes.covariance_root.T
-        moved = [self.bootstrap.mixture(point, rows, self.mixture) for point in points]
-        quantities = [mixture.quantities() for mixture in [self.mixture, *moved]]
-        return wald_intervals(self.data, labelled(quantities, self.data), step)
+        moved = (
+            self.bootstrap.mixture(p, rows, self.mixture) for p in [point, *point + step * root.T]
+        )
+        quantities = labelled([mixture.quantities() for mixture in moved], self.data)
+        return wald_intervals(self.data, quantities, step)
 
     @cached_property
     def _rivals(self) -> list[Mixture]:
@@ -128,18 +158,23 @@ class MixtureFit:
             )
         return Verdict(problems)
 
-    def test_of_no_difference(self) -> tuple[float, int, int]:
-        """The p-value by parametric bootstrap, the replicates tried, and those that failed."""
+    def test_of_no_difference(self) -> Test:
         alike = without_unit_level(self.likelihood, self.modes.best)
-        bootstrap = Bootstrap(self.likelihood, alike, self.bootstrap.seed)
+        return self._test(Bootstrap(self.likelihood, alike, self.bootstrap.seed), "units")
+
+    def test_within_classes(self) -> Test:
+        """Whether the units of a class are alike, as the model without a continuous effect says."""
+        return self._test(self.bootstrap, "the units of a class")
+
+    def _test(self, bootstrap: Bootstrap, what: str) -> Test:
         fitted = bootstrap.mixture()
-        observed, work = fitted.heterogeneity(self.data), partial(bootstrap.all_alike, fitted)
+        observed, work = fitted.heterogeneity(self.data), partial(bootstrap.heterogeneity, fitted)
         found: list[float | None] = []
         for count in TEST_REPLICATES:
             numbers = range(len(found), len(found) + count)
-            found += in_parallel("Testing whether units differ", work, numbers, self._progress)
+            found += in_parallel(f"Testing whether {what} differ", work, numbers, self._progress)
             as_large = sum(z >= observed for z in found if z is not None)
             if as_large >= ENOUGH_AS_LARGE:
                 break
         failed = found.count(None)
-        return (1 + as_large) / (1 + len(found) - failed), len(found), failed
+        return Test((1 + as_large) / (1 + len(found) - failed), (len(found), failed))

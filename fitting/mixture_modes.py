@@ -98,7 +98,8 @@ def find_modes(
     progress: Progress,
 ) -> Modes:
     """`slopes` are a plain regression's. More starts follow, up to `most`, until two agree."""
-    work, optima = partial(_from_random_start, likelihood, slopes), []
+    work = partial(_from_random_start, likelihood, slopes)
+    optima: list[Optimum] = []
     if likelihood.structure == (1, 1, False):
         starts = 2
     while True:

@@ -85,8 +85,8 @@ def sample_mixture(
             arguments = jax.device_put((likelihood.compiled.densities, rows, origin, root), device)
             chains = SAMPLERS[settings.sampler](_gradient, arguments, request, progress)
         points, spent = origin + chains.points @ root.T, spent + more
-        for chain, own in zip(kept, points, strict=True):
-            chain += map(describe, own)
+        for described, own in zip(kept, points, strict=True):
+            described += map(describe, own)
         diverging = np.hstack([diverging, chains.diverging])
         found = _gathered(likelihood, kept, diverging)
         last, root = points[:, -1], root @ sample_root(chains.points)

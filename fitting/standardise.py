@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import nnls
 from scipy.special import ndtri, softmax
 
 from casemix.data.regression import Regression
@@ -108,15 +109,27 @@ class Standardised:
         return fit_glm(rows, beta, free=self._varies_within, fixed_effects=True, tolerance=1e-5)
 
     @cached_property
-    def dispersion(self) -> float:
-        """Pearson's, within units. Patients' counts nearly always vary more than a Poisson."""
-        if self.data.family != "count":
-            return 1.0
-        means = self.indirect.rows.means(self._fixed.beta, self._fixed.effect)
-        degrees = (self.data.n - 1)[self.observed > 0].sum() - self._varies_within.sum()
-        return max(
-            1.0, float(((self.data.y - means) ** 2 / means.clip(1e-12)).sum() / max(degrees, 1))
-        )
+    def dispersion(self) -> np.ndarray:
+        """Each unit's variance over a Poisson's. Patients' counts nearly always vary more.
+
+        A patient's variance is taken as mean · (1 + a + b · mean), from residuals within units.
+        """
+        data, means = self.data, self.indirect.means.clip(1e-12)
+        if data.family != "count":
+            return np.ones(len(data.n))
+        share = means / data.by_unit(means).repeat(data.n)
+        residual = data.y - share * self.observed.repeat(data.n)
+        # Given a unit's total, Poisson counts are multinomial, with this variance.
+        poisson = share * (1 - share) * self.observed.repeat(data.n)
+        terms = np.array([poisson, poisson * means]) / means
+        a, b = nnls(terms @ terms.T + 1e-9 * np.eye(2), terms @ ((residual**2 - poisson) / means))[
+            0
+        ]
+        return 1 + a + b * data.by_unit(means**2) / data.by_unit(means)
+
+    @cached_property
+    def _mean_dispersion(self) -> float:
+        return float(np.average(self.dispersion, weights=self.expected))
 
     def ratios(self) -> Method:
         data, observed, means = self.data, self.observed, self.indirect.means
@@ -141,7 +154,7 @@ class Standardised:
             scaled_difference=(ratio - 1) / np.sqrt(data.n),
             reliability=reliability,
         )
-        summary = spread | {"dispersion": phi, "reliability": overall}
+        summary = spread | {"dispersion": self._mean_dispersion, "reliability": overall}
         return Method(table.join(limits), summary, self.indirect.fitted.converged)
 
     def _differences(self, table: pd.DataFrame) -> Method:
@@ -162,14 +175,19 @@ class Standardised:
         """Tests against the overall rate, with the casemix coefficients of the fixed-effect fit."""
         rows, fixed = self.indirect.rows, self._fixed
         average = fit_glm(rows, fixed.beta, free=~self._varies_within)
-        z = smr.mid_p_z(self._exact(rows.means(average.beta)))
-        adjusted = smr.empirical_null(z, average.sums.information)
+        exact = self._exact(rows.means(average.beta))
+        z, mid_p = smr.z_score(exact), smr.z_score(exact, ties=0.5)
+        # A unit is not flagged only for lying far from a bulk that is itself off centre.
+        adjusted = smr.empirical_null(mid_p, average.sums.information).clip(
+            z.clip(max=0), z.clip(0)
+        )
         effect = fixed.effect + (fixed.beta - average.beta) @ rows.x[:, self.data.starts]
         columns = {
             "fixed_effect": np.where(np.abs(fixed.effect) < FAR / 2, effect, np.nan),
             "fixed_smr": self.observed / (self.observed - average.sums.slope).clip(1e-12),
             "fixed_rate": self._direct(average.beta, effect),
             "p_value": smr.two_sided(z),
+            "mid_p_value": smr.two_sided(mid_p),
             "fixed_flag": self._flag(z > Z, z < -Z),
             "empirical_p_value": smr.two_sided(adjusted),
             "empirical_flag": self._flag(adjusted > Z, adjusted < -Z),
@@ -180,7 +198,7 @@ class Standardised:
     def _random(self) -> tuple[Rows, RandomIntercept]:
         plain, design, effect = self.indirect.rows, self.data.unit_design, self._fixed.effect
         x = _with_unit_terms(plain.x, design.x / design.scale, plain.n)
-        rows = replace(plain, x=x, dispersion=self.dispersion)
+        rows = replace(plain, x=x, dispersion=self._mean_dispersion)
         start = np.append(self.indirect.beta, np.zeros(len(design.terms)))
         rough = np.where(np.abs(effect) < FAR / 2, effect, 0).clip(-3, 3)
         return rows, fit_random_intercept(rows, start, rough)
@@ -241,12 +259,12 @@ class Standardised:
 
     def coefficients(self) -> pd.DataFrame:
         """Of the regression behind the ratios, and of the random-intercept one."""
-        size, tables = len(self.data.x), {}
-        for name, fitted, phi in [
-            ("ratios", self.indirect.fitted, self.dispersion),
-            ("random intercept", self._random[1], 1),
-        ]:
-            tables[name] = wald_table(
-                self.data, fitted.beta[:size], phi * fitted.covariance[:size, :size]
-            )
+        size, plain, random = len(self.data.x), self.indirect.fitted, self._random[1]
+        tables = {
+            name: wald_table(self.data, beta[:size], covariance[:size, :size])
+            for name, beta, covariance in [
+                ("ratios", plain.beta, self._mean_dispersion * plain.covariance),
+                ("random intercept", random.beta, random.covariance),
+            ]
+        }
         return pd.concat(tables, names=["regression", "row"]).droplevel("row").reset_index()

@@ -20,7 +20,7 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _number(value: Any, form: str = ".2f") -> str:
-    return "–" if pd.isna(value) else format(value, form)
+    return "–" if pd.isna(value) else format(value, form).removesuffix(".")
 
 
 def _probability(value: float) -> str:

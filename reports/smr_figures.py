@@ -45,7 +45,7 @@ def plot_funnel(units: pd.DataFrame) -> Plot:
         axis.set_yscale(
             "function", functions=(lambda v: np.sign(v) * np.abs(v) ** 0.5, lambda v: v * np.abs(v))
         )
-    axis.set_ylim(top=top)
+    axis.set_ylim(max(axis.get_ylim()[0], -0.01), top)
     axis.set(
         xlabel="Precision (the expected count, if events are rare)", ylabel="Observed / expected"
     )

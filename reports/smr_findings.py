@@ -25,8 +25,8 @@ def smr_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> li
     findings = [funnel_sentence(tables["units"])]
     if summary["tau_squared"] > 0:
         findings.append(
-            f"The ratios vary more than chance would make them (φ = {summary['phi']:.1f}), so the "
-            "limits are widened to pick out only those that stand apart from that spread."
+            f"The limits are widened for overdispersion (φ = {summary['phi']:.1f}), so they pick "
+            "out only units that stand apart from how the others vary."
         )
     findings.append(
         f"Reliability is {summary['reliability']:.2f}: that share of the ratios' variance is "
