@@ -9,13 +9,12 @@ import xarray as xr
 from casemix.data.errors import InputError, suggestion
 from casemix.data.regression import prepare_regression, refuse_too_many_classes
 from casemix.data.regression_spec import LatentClassSettings, LatentClassSpec
-from casemix.diagnostics.verdict import Verdict
 from casemix.fit import new_summary
 from casemix.fitting.standardise import Standardised
 from casemix.reports.class_findings import class_findings, method_sentences, withheld_sentences
 from casemix.reports.findings import fit_text
 from casemix.reports.smr_findings import headline
-from casemix.smr import RatioFit
+from casemix.smr import RatioFit, ratios_verdict
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -132,8 +131,7 @@ class LatentClassModel(LatentClassSpec):
         standardised = Standardised(rows)
         ratios = standardised.ratios()
         found = analyse(self, standardised.indirect, checked, Progress(show=progress))
-        failed = ["The regression for the ratios did not converge."] * (not ratios.converged)
-        verdict = found.verdict + Verdict(failed)
+        verdict = found.verdict + ratios_verdict(ratios)
         units = ratios.columns.join(found.tables["units"]).join(rows.unit_traits, on="unit")
         units = units[[*FIRST_COLUMNS, *units.columns.drop(FIRST_COLUMNS)]]
         keys = rows.facts | checked.model_dump() | ratios.summary | found.summary

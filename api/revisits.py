@@ -24,7 +24,7 @@ from casemix.reports.findings import data_sentences
 if TYPE_CHECKING:
     from casemix.factor_fit import FactorFit
 
-SCORING_DRAWS, SCORING_WORK = (600, 2000), 20_000_000
+SCORING_DRAWS, SCORING_WORK = (500, 2000), 20_000_000
 
 
 def _spec(fit: "FactorFit", **arguments: Any) -> FactorSpec:

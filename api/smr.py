@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from casemix.data.errors import InputError
 from casemix.data.regression import prepare_regression
@@ -12,12 +13,17 @@ from casemix.data.regression_spec import RegressionSpec, SmrSettings
 from casemix.diagnostics.smr import method_table
 from casemix.diagnostics.verdict import Verdict
 from casemix.fit import Fit, new_summary
-from casemix.fitting.standardise import Standardised
+from casemix.fitting.standardise import Method, Standardised
 from casemix.reports.findings import fit_text
 from casemix.reports.smr_findings import headline, smr_findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def ratios_verdict(ratios: Method) -> Verdict:
+    problem = "The regression for expected counts did not converge. Remove rare or extreme terms."
+    return Verdict([] if ratios.converged else [problem])
 
 
 class RatioFit(Fit):
@@ -70,6 +76,7 @@ class SmrModel(RegressionSpec):
 
     Settings: ClassVar = SmrSettings
 
+    @threadpool_limits.wrap(limits=1, user_api="blas")  # the passes have their own threads
     def fit(self, data: Any, *, progress: bool = True, **settings: Any) -> SmrFit:
         """Fit a pandas or Polars frame, or a file. It is too quick to show any `progress`."""
         started, checked = time.perf_counter(), SmrSettings(**settings)
@@ -79,26 +86,27 @@ class SmrModel(RegressionSpec):
             )
         rows = prepare_regression(self, data)
         fitted = Standardised(rows)
-        methods = {
-            "ratios": fitted.ratios(),
+        ratios = fitted.ratios()
+        others = {
             "fixed effects": fitted.fixed_effects(),
             "random intercepts": fitted.hierarchical(),
         }
-        verdict = Verdict(
-            [
-                f"The regression for the {name} did not converge. Remove rare or extreme terms."
-                for name, method in methods.items()
+        verdict = ratios_verdict(ratios) + Verdict(
+            cautions=[
+                f"The {name} could not be fitted to these data, so their columns are blank."
+                for name, method in others.items()
                 if not method.converged
             ]
         )
-        units = pd.concat([method.columns for method in methods.values()], axis=1)
+        methods = [ratios, *(method.unless_failed() for method in others.values())]
+        units = pd.concat([method.columns for method in methods], axis=1)
         units = units.join(rows.unit_traits, on="unit").assign(trusted=verdict.trusted)
         tables = {
             "units": units,
             "methods": method_table(units),
             "coefficients": fitted.coefficients(),
         }
-        keys = {key: value for method in methods.values() for key, value in method.summary.items()}
+        keys = {key: value for method in methods for key, value in method.summary.items()}
         keys |= checked.model_dump() | {"seconds": round(time.perf_counter() - started, 1)}
         summary = new_summary("smr", self, verdict, **rows.facts, **keys)
         return SmrFit(summary, tables, xr.DataTree())

@@ -60,7 +60,7 @@ ratio = ratio[
 
 def national(ratios):
     totals = rows.assign(own=ratios * rows.predicted).groupby("measure")
-    return (totals.observed.transform("sum") / totals.own.transform("sum")).to_numpy()
+    return (totals["observed"].transform("sum") / totals["own"].transform("sum")).to_numpy()
 
 
 counts = rng.poisson(ratio * national(ratio.mean(0)) * rows.predicted.values)

@@ -41,6 +41,9 @@ def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
         # The fit knows these units' traits.
         traits, spec = SafeFormula("1", key="unit_covariates"), spec.changed(peer_group=None)
         table.spec = spec
+    needed = [*traits.columns, *filter(None, [spec.peer_group])]
+    if not table.traits and (lacking := [name for name in needed if name not in table]):
+        raise InputError(f"New units need their {listing(lacking)}. Pass them as `unit_data`.")
     outcomes = usable_rows(spec, table, casemix, traits)
 
     units = table.labels(spec.unit)

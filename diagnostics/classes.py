@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit
 
 from casemix.data.regression import Regression
 from casemix.diagnostics.coefficients import (
@@ -61,7 +61,7 @@ def as_rows(quantities: xr.Dataset) -> tuple[pd.DataFrame, np.ndarray]:
     return pd.concat(rows, ignore_index=True), np.hstack(values)
 
 
-def wald_intervals(data: Regression, moved: xr.Dataset, step: float) -> pd.DataFrame:
+def wald_intervals(data: Regression, moved: xr.Dataset, step: float, z: float) -> pd.DataFrame:
     """By the delta method, on the logit or log scale where a quantity is bounded.
 
     `moved` is at the estimate, and then a `step` along each axis of the covariance's root.
@@ -74,7 +74,7 @@ def wald_intervals(data: Regression, moved: xr.Dataset, step: float) -> pd.DataF
     free[:, bounded] = logit(values[:, bounded].clip(1e-15, 1 - 1e-15))
     free[:, positive] = np.log(values[:, positive].clip(1e-300))
     se, sd = (np.linalg.norm(v[1:] - v[0], axis=0) / step for v in (free, values))
-    limits = free[0] + np.outer(ndtri(LIMITS), se)
+    limits = free[0] + np.outer([-z, z], se)
     limits[:, bounded] = expit(limits[:, bounded])
     limits[:, positive] = np.exp(limits[:, positive].clip(max=50))
     limits[:, table["variable"] == "unit_sd"] = limits[:, table["variable"] == "unit_sd"].clip(0)
@@ -148,6 +148,6 @@ def rank_limits(data: Regression, draws: np.ndarray) -> np.ndarray:
     if not len(draws):
         return np.full((3, len(data.n)), np.nan)
     # Ties, as within a unit class or between units without events, fall in a random order.
-    tied = draws.round(9) + np.random.default_rng(0).uniform(0, 1e-10, draws.shape)
+    tied = draws + np.random.default_rng(0).uniform(0, 1e-5 * draws.std(), draws.shape)
     levels = [LIMITS[0], 0.5, LIMITS[1]]
     return np.quantile(ranks(data, tied), levels, axis=0, method="inverted_cdf")

@@ -6,7 +6,7 @@ from scipy.special import ndtri
 
 from casemix.data.regression import Regression
 
-INTERCEPT = "Intercept"
+INTERCEPT, Z = "Intercept", float(ndtri(0.975))
 # For a large change in a term, on the link scale.
 FAR, VAGUE = 5.0, 2.5
 ESTIMATED, UNIDENTIFIED = "estimated", "not identified"
@@ -35,7 +35,7 @@ def withheld(table: pd.DataFrame) -> pd.DataFrame:
 def wald_table(data: Regression, beta: np.ndarray, covariance: np.ndarray) -> pd.DataFrame:
     to_natural = data.natural(np.eye(len(beta)))
     estimate, se = beta @ to_natural, np.sqrt(np.diag(to_natural.T @ covariance @ to_natural))
-    reach = ndtri(0.975) * se
+    reach = Z * se
     columns = {"estimate": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}
     table = pd.DataFrame({"term": [INTERCEPT, *data.terms]} | columns)
     return withheld(table.assign(status=coefficient_status(data, estimate, se)))

@@ -102,6 +102,6 @@ def method_table(units: pd.DataFrame) -> pd.DataFrame:
     table = units.filter(
         ["unit", "name", "peer_group", "n", "smr", "pe_ratio", *METHODS, "trusted"]
     )
-    verdicts = units[list(METHODS)].replace("too few", np.nan)
+    verdicts = units[list(METHODS)].replace(["too few", "not fitted"], np.nan)
     table["disagree"] = verdicts.nunique(axis=1) > 1
     return table.sort_values(["disagree", "smr"], ascending=[False, True], ignore_index=True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from casemix.data.panel import Panel
 from casemix.data.spec import SamplerSpec
@@ -43,7 +44,7 @@ class Assessed:
 
 
 def assess(panel: Panel, draws: FactorDraws, settings: SamplerSpec, progress: Progress) -> Assessed:
-    with device_for(settings.sampler):
+    with device_for(settings.sampler), threadpool_limits(1, "blas"):  # chains run side by side
         return _assess(panel, draws, settings.seed, progress)
 
 

@@ -85,7 +85,7 @@ class GivenShared:
     """Works through draws in batches of one size, so that it compiles once."""
 
     def __init__(self, parts: list[NormalEstimates], candidates: int, work: int) -> None:
-        """`work` is the number of values that one draw involves."""
+        """`work` is the number of values in one draw. With no `candidates`, none are drawn."""
         self.candidates, self.size = candidates, int(np.clip(VALUES_AT_ONCE // work, 1, 50))
         self.use(parts)
 
@@ -119,7 +119,7 @@ def _given(measures: list, parts: list, between: BetweenUnits, noise: jax.Array)
         return Given(
             expected + score,
             jax.vmap(slots.by_measure)(eta),
-            slots.by_measure(units.prior.draw(noise[0])[1]),
+            slots.by_measure(units.prior.draw(noise[:1].sum(0))[1]),
             expected + peak.score,
             slots.by_measure(peak.eta),
             slots.by_measure(peak.alpha),

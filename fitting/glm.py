@@ -18,6 +18,7 @@ from casemix.fitting.progress import CORES
 ROWS_AT_ONCE = 16_384  # so that a pass stays in the processor's cache
 RIDGE = 1e-6  # keeps a separated coefficient finite
 STEPS = 100
+MOST_VARIANCE = 25.0  # of the random intercept; beyond it, the unit alone decides the outcome
 FAR = 30.0  # on the link scale, as good as infinite
 
 
@@ -197,13 +198,16 @@ def fit_random_intercept(rows: Rows, beta: np.ndarray, effect: np.ndarray) -> Ra
         # Fisher scoring, with the effects as the step in the coefficients leaves them.
         score = (square - mean**2 + (leverage * pull) ** 2 - variance).sum() / (2 * variance**2)
         fisher = ((information / (1 + variance * information)) ** 2).sum() / 2
-        moved = max(variance + score / fisher / (1 + count // 15), variance / 10, 1e-9)
+        moved = variance + score / (fisher + 1e-9) / (1 + count // 15)
+        moved = float(
+            np.clip(moved, max(variance / 10, 1e-9), min(4 * variance + 1, MOST_VARIANCE))
+        )
         gain += fisher * (moved - variance) ** 2
         beta, variance = beta + step / max(1, np.abs(step).max() / 3), moved
         if gain < 1e-6:
             break
-    total = float(sums.log_likelihood.sum())
-    return RandomIntercept(beta, covariance, variance, mean, pull, information, total, gain < 1e-6)
+    total, converged = float(sums.log_likelihood.sum()), gain < 1e-6 and variance < MOST_VARIANCE
+    return RandomIntercept(beta, covariance, variance, mean, pull, information, total, converged)
 
 
 def variance_likelihood(
@@ -215,5 +219,5 @@ def variance_likelihood(
 
 
 def _likeliest_variance(pull: np.ndarray, information: np.ndarray) -> float:
-    grid = np.geomspace(1e-5, 25, 120)
+    grid = np.geomspace(1e-5, MOST_VARIANCE, 120)
     return float(grid[variance_likelihood(pull, information, grid).argmax()])

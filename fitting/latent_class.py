@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from casemix.data.regression import Regression
 from casemix.data.regression_spec import LatentClassSettings, LatentClassSpec
@@ -59,7 +60,9 @@ def analyse(
     spec: LatentClassSpec, indirect: Indirect, settings: LatentClassSettings, progress: Progress
 ) -> Analysis:
     try:
-        return _analyse(spec, indirect, settings, progress)
+        # Jobs run side by side already, and threads would round otherwise than a cluster.
+        with threadpool_limits(1, "blas"):
+            return _analyse(spec, indirect, settings, progress)
     finally:
         forget_compiled()
 
@@ -191,10 +194,10 @@ def _doubts_about_unit_classes(found: Inference, *, differ: bool) -> list[str]:
         return []
     if not differ:
         return ["the units do not differ by more than chance"]
-    members = np.bincount(found.p_class.argmax(1), minlength=count)
-    return [f"no unit is most likely to be in class {1 + members.argmin()}"] * int(
-        members.min() == 0
-    )
+    means = found.parameters.query("variable == 'unit_class_mean'").sort_values("mean")
+    overlap = means["upper"].to_numpy()[:-1] > means["lower"].to_numpy()[1:]
+    # That there are two classes at least, the test of no difference has shown.
+    return ["two of them cannot be told apart, so use fewer"] if count > 2 and overlap.any() else []
 
 
 def _failures(replicates: dict[str, tuple[int, int]]) -> Verdict:
@@ -237,8 +240,12 @@ def _unit_columns(
         lower, upper = np.minimum(lower, 0), np.maximum(upper, 0)
     p_class = found.p_class if classified and found.p_class.shape[1] > 1 else found.p_class * np.nan
     known = len(found.p_best_draws) and not np.isnan(p_class).all()
-    table = pd.DataFrame({"p_best_class": p_class[:, 0], "effect": found.effect})
-    table = table.join(_rank_columns("rank", data, sign * found.effect, limits)).assign(
+    # Units whose class is all but certain have the same effect, but not the same odds of it.
+    effect = found.effect.round(12)
+    log_odds = np.log(found.p_class[:, [0, -1]].clip(1e-300)) @ [1, -1]
+    standing = np.lexsort([log_odds, sign * effect]).argsort()
+    table = pd.DataFrame({"p_best_class": p_class[:, 0], "effect": effect})
+    table = table.join(_rank_columns("rank", data, standing, limits)).assign(
         effect_lower=lower,
         effect_upper=upper,
         p_best_class_median=np.median(found.p_best_draws, axis=0) if known else unknown,

@@ -10,13 +10,14 @@ from casemix.data.errors import InputError
 from casemix.data.regression import Regression
 from casemix.data.regression_spec import LatentClassSettings
 from casemix.diagnostics.classes import labelled, wald_intervals
+from casemix.diagnostics.coefficients import ESTIMATED, UNIDENTIFIED, Z
 from casemix.diagnostics.mixture import Mixture, entropy_r_squared
 from casemix.diagnostics.verdict import Verdict
 from casemix.fitting.mixture_bootstrap import Bootstrap
-from casemix.fitting.mixture_likelihood import Likelihood
+from casemix.fitting.mixture_likelihood import RIDGE, Likelihood
 from casemix.fitting.mixture_modes import (
-    SAME,
-    ascend,
+    Optimum,
+    along_the_ridge,
     curvature_root,
     find_modes,
     with_one_class_fewer,
@@ -26,7 +27,6 @@ from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
 from casemix.models.latent_class import SMALLEST_SD, Structure
 
-RIVAL_WITHIN = 2.0  # of the best log-likelihood
 WIDEST_SIZE = 0.4  # of the interval for a class's share, beyond which it is unknown
 TEST_REPLICATES = (39, 160)  # the second lot only if the first leaves the answer open
 ENOUGH_AS_LARGE = 10
@@ -83,34 +83,37 @@ class MixtureFit:
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
-        """Wald intervals, widened to hold those at the mode under the weak Bayesian priors.
+        """Wald intervals, widened to span the other points that the likelihood cannot rule out.
 
-        A mixture's maximum often lies on a boundary, where the curvature overstates what is known.
+        A mixture's maximum often lies at the end of a long ridge, which its curvature hides.
         """
-        best = self.modes.best
-        table = self._wald(best.point, self.modes.covariance_root)
-        if self.structure.patient_classes > 1:
-            gradient = self.likelihood.gradient(self.likelihood.rows(), bayes=True)
-            inside = ascend(gradient, best.point.clip(-5, 5), best.root)
-            other = self._wald(inside.point, curvature_root(gradient, inside, 3))
-            table["lower"] = np.fmin(table["lower"], other["lower"])
-            table["upper"] = np.fmax(table["upper"], other["upper"])
+        best, gradient = self.modes.best, self.likelihood.gradient(self.likelihood.rows())
+        table = self._wald(best.point, self.modes.covariance_root, Z)
+        for other in [*along_the_ridge(self.likelihood, best, Z**2 / 2), *self._close]:
+            left = np.sqrt(Z**2 - 2 * max(best.value - other.value, 0))
+            found = self._wald(other.point, curvature_root(gradient, other, RIDGE**-0.5), left)
+            table["lower"] = np.fmin(table["lower"], found["lower"])
+            table["upper"] = np.fmax(table["upper"], found["upper"])
+            lost = (table["status"] == ESTIMATED) & (found["status"] != ESTIMATED)
+            table.loc[lost, "status"] = UNIDENTIFIED
         return table
 
-    def _wald(self, point: np.ndarray, root: np.ndarray) -> pd.DataFrame:
+    def _wald(self, point: np.ndarray, root: np.ndarray, z: float) -> pd.DataFrame:
         step, rows = 1e-5, self.likelihood.rows()
-        moved = (
-            self.bootstrap.mixture(p, rows, self.mixture) for p in [point, *point + step * root.T]
-        )
-        quantities = labelled([mixture.quantities() for mixture in moved], self.data)
-        return wald_intervals(self.data, quantities, step)
+        points = [point, *point + step * root.T]
+        moved = [self.bootstrap.mixture(p, rows, self.mixture).quantities() for p in points]
+        return wald_intervals(self.data, labelled(moved, self.data), step, z)
+
+    @cached_property
+    def _close(self) -> list[Optimum]:
+        """Other optima that fit about as well."""
+        best, others = self.modes.best.value, self.modes.optima[self.modes.times_reached :]
+        close = (found for found in others if best - found.value < Z**2 / 2)
+        return list({round(found.value, 1): found for found in close}.values())
 
     @cached_property
     def _rivals(self) -> list[Mixture]:
-        """Other optima that fit about as well."""
-        gaps = {round(self.modes.best.value - found.value, 1): found for found in self.modes.optima}
-        close = (found.point for gap, found in gaps.items() if SAME < gap < RIVAL_WITHIN)
-        return [self.bootstrap.mixture(point, like=self.mixture) for point in close]
+        return [self.bootstrap.mixture(found.point, like=self.mixture) for found in self._close]
 
     def doubts_about_patient_classes(self) -> list[str]:
         """Reasons why the classes' own sizes and coefficients cannot be relied on."""
@@ -123,9 +126,6 @@ class MixtureFit:
         sizes = self.parameters.query("variable == 'class_size'")
         if not (sizes["upper"] - sizes["lower"] < WIDEST_SIZE).all():
             doubts.append("their sizes are all but unknown")
-        shifts = (np.abs(r.quantities()["class_size"] - own["class_size"]) for r in self._rivals)
-        if any(shift.max() > 0.1 for shift in shifts):
-            doubts.append("quite different classes fit about as well")
         if self.modes.times_reached < 2:
             doubts.append("only one start reached the best fit")
         if (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from casemix.fitting.mixture_likelihood import RIDGE, Likelihood
 from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
 
-ROUNDS, STEPS = 12, 50
+ROUNDS, STEPS, RIDGE_STEPS = 12, 50, 8
 SAME = 0.1  # optima this close in log-likelihood count as one
 # How far a random start lies from one class and no unit level.
 SCATTER = {"coefficient_raw": 0.5, "shape_raw": 0.3, "unit_slope_raw": 0.1}
@@ -25,36 +25,39 @@ class Optimum(NamedTuple):
     root: np.ndarray  # coordinates in which it is about a standard normal
 
 
+def _from(gradient: Gradient, origin: np.ndarray, root: np.ndarray) -> Gradient:
+    def moved(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = gradient(origin + root @ point)
+        return value, slope @ root
+
+    return moved
+
+
 def ascend(
     gradient: Gradient, start: np.ndarray, root: np.ndarray, tolerance: float = 0.02
 ) -> Optimum:
     """Climb within `start` + `root` · point, and learn new coordinates whenever that is slow."""
-    basis, zero = np.linalg.qr(root)[0], np.zeros(root.shape[1])
-
-    def moved(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = gradient(start + root @ point)
-        return value, slope @ root
-
+    zero = np.zeros(root.shape[1])
     for _ in range(ROUNDS):
-        step, value = climb(moved, zero, STEPS, tolerance)
+        step, value = climb(_from(gradient, start, root), zero, STEPS, tolerance)
         start = start + root @ step
-        if not np.isfinite(value):
+        converged = np.isfinite(value) and np.abs(gradient(start)[1] @ root).max() <= tolerance
+        found = Optimum(start, value, bool(converged), root)
+        if converged or not np.isfinite(value):
             break
-        if np.abs(moved(zero)[1]).max() <= tolerance:
-            return Optimum(start, value, True, root)
         try:
-            root = basis @ covariance_root(moved, zero, basis.T @ root)
+            root = curvature_root(gradient, found, 3)
         except np.linalg.LinAlgError:
             break
-    return Optimum(start, value, False, root)
+    return found
 
 
 def curvature_root(gradient: Gradient, at: Optimum, reach: float) -> np.ndarray:
-    def moved(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = gradient(at.point + at.root @ point)
-        return value, slope @ at.root
-
-    return covariance_root(moved, np.zeros(len(at.point)), at.root, reach)
+    """Within the directions that `at` was free to move in."""
+    basis, moved = np.linalg.qr(at.root)[0], _from(gradient, at.point, at.root)
+    if basis.shape[0] == basis.shape[1]:
+        basis = np.eye(len(basis))
+    return basis @ covariance_root(moved, np.zeros(basis.shape[1]), basis.T @ at.root, reach)
 
 
 def _rough_root(likelihood: Likelihood) -> np.ndarray:
@@ -82,7 +85,7 @@ class Modes:
 
     @property
     def times_reached(self) -> int:
-        return sum(found.value > self.best.value - SAME for found in self.optima)
+        return sum(found.value > self.optima[0].value - SAME for found in self.optima)
 
     @property
     def log_likelihood(self) -> float:
@@ -121,13 +124,30 @@ def without_unit_level(likelihood: Likelihood, best: Optimum) -> Optimum:
     free = ~np.char.startswith(likelihood.compiled.names, "unit_")
     gradient, basis = likelihood.gradient(likelihood.rows()), np.eye(len(free))[:, free]
     found = ascend(gradient, best.point * free, _rough_root(likelihood) @ basis)
+    return found._replace(root=curvature_root(gradient, found, 3))
 
-    def moved(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = gradient(found.point + found.root @ point)
-        return value, slope @ found.root
 
-    zero = np.zeros(free.sum())
-    return found._replace(root=basis @ covariance_root(moved, zero, basis.T @ found.root))
+def along_the_ridge(likelihood: Likelihood, best: Optimum, drop: float) -> list[Optimum]:
+    """The profile likelihood of the patient classes' mix, until it has fallen by `drop`."""
+    names, gradient = likelihood.compiled.names, likelihood.gradient(likelihood.rows())
+    points = []
+    for held, sign in product(np.flatnonzero(names == "mix_raw"), (-1, 1)):
+        free = np.arange(len(names)) != held
+        sd = np.linalg.norm(best.root[held])
+        here, step = best.point, float(np.clip(0.9 * sd, 0.02, 0.3))
+        root = np.eye(len(names))[:, free] @ np.linalg.cholesky(best.root[free] @ best.root[free].T)
+        beyond = 0  # steps that went too far
+        for _ in range(RIDGE_STEPS):
+            # A separated coefficient is brought back, since from far off it feels no pull.
+            start = np.where(free, here.clip(-5, 5), here + sign * step)
+            if (found := ascend(gradient, start, root)).value > best.value - drop:
+                points.append(found)
+                here, root, step = found.point, found.root, step * (1.3 if beyond == 0 else 0.5)
+            elif (beyond := beyond + 1) > 1:
+                break
+            else:
+                step /= 2
+    return points
 
 
 def with_one_class_fewer(likelihood: Likelihood, best: Optimum) -> float:

@@ -11,7 +11,7 @@ from scipy.special import ndtri, softmax
 
 from casemix.data.regression import Regression
 from casemix.diagnostics import smr
-from casemix.diagnostics.coefficients import wald_table
+from casemix.diagnostics.coefficients import Z, wald_table
 from casemix.diagnostics.count_laws import Exact, count_laws, exact_tests, poisson_binomial_laws
 from casemix.fitting.glm import (
     FAR,
@@ -23,7 +23,6 @@ from casemix.fitting.glm import (
     variance_likelihood,
 )
 
-Z = float(ndtri(0.975))
 FEWEST_RATED = 25  # patients, as on Hospital Compare
 
 
@@ -80,6 +79,13 @@ class Method:
     columns: pd.DataFrame
     summary: dict[str, Any]
     converged: bool = True
+
+    def unless_failed(self) -> "Method":
+        """With nothing but blanks if it did not converge."""
+        if self.converged:
+            return self
+        blank = {c: "not fitted" if c.endswith("flag") else np.nan for c in self.columns}
+        return Method(self.columns.assign(**blank), dict.fromkeys(self.summary), converged=False)
 
 
 class Standardised:
@@ -265,6 +271,6 @@ class Standardised:
             for name, beta, covariance in [
                 ("ratios", plain.beta, self._mean_dispersion * plain.covariance),
                 ("random intercept", random.beta, random.covariance),
-            ]
+            ][: 1 + random.converged]
         }
         return pd.concat(tables, names=["regression", "row"]).droplevel("row").reset_index()

@@ -25,8 +25,8 @@ from casemix.fitting.given import (
 from casemix.models.between_units import BetweenUnits
 
 ROUNDS = 30
-PILOT_DRAWS = 40
-CANDIDATES = 8
+PILOT_DRAWS = 32
+CANDIDATES = 4
 
 
 class Update:
@@ -66,6 +66,7 @@ class Update:
         mean, sd = self._usual.intercept[0, ..., None] + np.zeros(size), np.zeros(size)
         self._evidence.expand_about(mean, sd)
         self._engine = GivenShared(self._joined(), CANDIDATES if stand_ins else 1, mean.size)
+        self._means = GivenShared(self._joined(), 0, mean.size)
         pilot = np.zeros((PILOT_DRAWS // CANDIDATES, *size[:2]))
         counted = np.zeros(size, dtype=bool)
         for part in self._evidence.stand_ins.values():
@@ -74,18 +75,19 @@ class Update:
             self._fit_levels()
             if not stand_ins:
                 return
-            step = self._engine.gathered(self._usual, "mean_eta")[0] - mean
+            step = self._means.gathered(self._usual, "mean_eta")[0] - mean
             sd = self._engine.gathered(shifted(self._usual, pilot), "eta").std((0, 1))
             mean += step.clip(-1, 1)  # Newton overshoots on a link scale
             self._evidence.expand_about(mean, sd)
-            self._engine.use(self._joined())
+            for engine in (self._engine, self._means):
+                engine.use(self._joined())
             if (np.abs(step) < 0.02 * sd)[counted].all():
                 return self._fit_levels()
         raise InputError("These rows are too far from the fit to score. Fit them with the rest.")
 
     def _pull(self, between: BetweenUnits) -> np.ndarray:
         """The gradient of the log posterior in the new intercepts, for each draw."""
-        batches = self._engine.batches(between, np.random.default_rng(0))
+        batches = self._means.batches(between, np.random.default_rng(0))
         of_data = np.concatenate([given.alpha.sum(-1)[:, self._free] for given in batches])
         return of_data - (between.intercept[:, self._free] - self._centre) / self._level_sd**2
 

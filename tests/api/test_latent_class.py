@@ -25,7 +25,7 @@ def ml():
 
 
 def assert_recovers(fit):
-    """Within 4 standard errors of the truth. How often intervals cover is in benchmarks/."""
+    """The truth is within twice the intervals. How often they cover is in benchmarks/."""
     assert fit.trusted
     assert not fit.summary["not_identified"]
     found = fit.parameters().set_index("parameter")
@@ -35,14 +35,23 @@ def assert_recovers(fit):
     ]:
         own = found[found.index.str.startswith(name)]
         skipped = own.index.str.contains("Intercept") & (fit.summary["family"] == "survival")
-        assert (np.abs(own["mean"] - truth.ravel()) < 4 * own.sd)[~skipped].all()
+        reach = 2 * np.maximum(own.upper - own["mean"], own["mean"] - own.lower)
+        assert (np.abs(own["mean"] - truth.ravel()) < reach)[~skipped].all()
     units = fit.units().query("n > 10")
     assert (units.p_best_class > 0.5).tolist() == (units.unit % 2 == 0).tolist()
 
 
-def test_maximum_likelihood(ml):
-    assert_recovers(ml)
-    table, units, found = patients(), ml.units(), ml.parameters().set_index("parameter")["mean"]
+def test_intervals_span_a_flat_ridge(ml):
+    """These 3,935 binary outcomes put the maximum on a boundary, with a mix of 0.37 ± 0.03. Yet by
+    a separate profile, the log-likelihood is only 1.7 lower at the true 0.2."""
+    mix = ml.parameters().set_index("parameter").loc["mix[1, 1]"]
+    assert mix.lower < FIRST_CLASS[0] < mix["mean"] - 4 * mix.sd
+    assert "separated" in repr(ml)
+
+
+def test_maximum_likelihood():
+    assert_recovers(ml := model().fit(table := patients(size=1000), **QUICK))
+    units, found = ml.units(), ml.parameters().set_index("parameter")["mean"]
     x = np.array([np.ones(len(table)), table.age, table.sex == "m"])
     prevalence = expit(found.filter(like="coefficient").values.reshape(2, 3) @ x).mean(1)
     np.testing.assert_allclose(
@@ -176,11 +185,9 @@ def test_a_dask_cluster_gives_the_serial_results(ml):
         clustered = model().fit(patients(), **QUICK)
         assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     for name in ("units", "parameters"):
-        threads, cluster, expected = (getattr(fit, name)() for fit in (ml, clustered, serial))
-        pd.testing.assert_frame_equal(threads, expected, check_exact=True)
-        pd.testing.assert_frame_equal(
-            cluster, expected, atol=1e-6
-        )  # another process rounds otherwise
+        for fit in (ml, clustered):
+            pair = getattr(fit, name)(), getattr(serial, name)()
+            pd.testing.assert_frame_equal(*pair, check_exact=True)
 
 
 @pytest.mark.parametrize(

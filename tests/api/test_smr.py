@@ -132,6 +132,17 @@ def test_peer_groups_and_traits_explain_what_they_should():
     assert (traits.units().pe_ratio > 1).tolist() == [False, True] * 15
 
 
+@pytest.mark.parametrize("died", ["index == 100", "age > 3", "worse == 1"])
+def test_extreme_outcomes_give_ratios_and_withhold_what_fails(died, tmp_path):
+    table = patients()
+    fit = cm.SmrModel("died ~ age", unit="unit").fit(table.assign(died=table.eval(died)))
+    units = fit.units()
+    assert units.expected.sum() == pytest.approx(units.observed.sum(), rel=1e-3)
+    assert units.pe_ratio.isna().all() == ("random intercepts could not be" in repr(fit))
+    assert units.pe_ratio.isna().all() or died != "worse == 1"
+    fit.save(tmp_path / "results")
+
+
 def test_separation_is_named():
     table = patients().assign(
         stage=lambda t: np.where((t.index % 9 == 0) & (t.died == 1), "D", "A")
