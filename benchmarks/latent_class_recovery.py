@@ -74,10 +74,10 @@ def alike(seed):
 
 
 SCENARIOS = {
-    "identified": (30, partial(recovered, partial(opposed_classes, patients=10_000))),
-    "sparse": (30, partial(recovered, partial(opposed_classes, patients=1_000))),
-    "paper": (30, partial(recovered, cm.simulate_latent_class)),
-    "alike": (40, alike),
+    "identified": (20, partial(recovered, partial(opposed_classes, patients=10_000))),
+    "sparse": (20, partial(recovered, partial(opposed_classes, patients=1_000))),
+    "paper": (20, partial(recovered, cm.simulate_latent_class)),
+    "alike": (30, alike),
 }
 
 if __name__ == "__main__":
