@@ -15,8 +15,6 @@ from casemix.diagnostics.coefficients import (
     VAGUE,
     coefficient_status,
 )
-from casemix.diagnostics.scores import League
-from casemix.diagnostics.tables import LIMITS
 from casemix.diagnostics.verdict import element_name
 
 DIMS = {
@@ -136,18 +134,3 @@ def modal_class_table(data: Regression, probability: np.ndarray) -> pd.DataFrame
     return pd.concat(tables, ignore_index=True)[
         ["column", "level", "modal_class", "patients", "outcome"]
     ]
-
-
-def ranks(data: Regression, standing: np.ndarray) -> np.ndarray:
-    """Within peer groups and along the last axis, where a higher `standing` is better."""
-    return League({}, standing, np.ones(len(data.n), dtype=bool), data.peers).ranks
-
-
-def rank_limits(data: Regression, draws: np.ndarray) -> np.ndarray:
-    """The lower limit, the median and the upper limit of each unit's rank."""
-    if not len(draws):
-        return np.full((3, len(data.n)), np.nan)
-    # Ties, as within a unit class or between units without events, fall in a random order.
-    tied = draws + np.random.default_rng(0).uniform(0, 1e-5 * draws.std(), draws.shape)
-    levels = [LIMITS[0], 0.5, LIMITS[1]]
-    return np.quantile(ranks(data, tied), levels, axis=0, method="inverted_cdf")

@@ -9,13 +9,14 @@ import pandas as pd
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from casemix.data.regression import Regression
 from casemix.data.regression_spec import LatentClassSettings, LatentClassSpec
 from casemix.diagnostics import classes
+from casemix.diagnostics.class_units import UnitEffects, rank_columns, rank_limits, unit_columns
 from casemix.diagnostics.coefficients import ESTIMATED, UNIDENTIFIED, withheld
 from casemix.diagnostics.criteria import loo
 from casemix.diagnostics.tables import LIMITS, moments
 from casemix.diagnostics.verdict import Verdict
+from casemix.fitting.indirect import Indirect
 from casemix.fitting.mixture_bootstrap import resampled_standing
 from casemix.fitting.mixture_fit import MixtureFit
 from casemix.fitting.mixture_likelihood import forget_compiled
@@ -23,7 +24,6 @@ from casemix.fitting.mixture_posterior import sample_mixture
 from casemix.fitting.mixture_selection import select
 from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
-from casemix.fitting.standardise import Indirect
 
 LEVEL = 0.05  # of the test that all units are alike
 FAILURES_ALLOWED = 0.1
@@ -34,14 +34,10 @@ PARAMETER_COLUMNS = (
 
 @dataclass(frozen=True)
 class Inference:
-    """From either method. Draws have a row for each replicate or posterior draw."""
+    """From either method."""
 
     parameters: pd.DataFrame
-    effect: np.ndarray
-    p_class: np.ndarray  # (I, T)
-    effect_draws: np.ndarray
-    resampled_effects: np.ndarray  # the paper's bootstrap; none for Bayes
-    p_best_draws: np.ndarray
+    units: UnitEffects
     replicates: dict[str, tuple[int, int]] = field(default_factory=dict)  # tried and failed
     verdict: Verdict = field(default_factory=Verdict)
     summary: dict[str, Any] = field(default_factory=dict)
@@ -95,12 +91,10 @@ def _analyse(
     numbers = range(settings.bootstrap)
     work = partial(resampled_standing, indirect, settings.seed)
     standings = np.array(in_parallel("Resampling the ratios", work, numbers, progress))
+    by_model = unit_columns(data, found.units, differ=differ, classified=not doubts["unit classes"])
+    by_ratio = rank_columns("smr_rank", data, indirect.standing, rank_limits(data, standings))
     tables = {
-        "units": _unit_columns(
-            data, found, differ=differ, classified=not doubts["unit classes"]
-        ).join(
-            _rank_columns("smr_rank", data, indirect.standing, classes.rank_limits(data, standings))
-        ),
+        "units": by_model.join(by_ratio),
         "parameters": blanked.reindex(columns=PARAMETER_COLUMNS),
         "classes": classes.class_table(blanked, data.family),
     }
@@ -148,11 +142,13 @@ def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progre
         parameters[["bootstrap_lower", "bootstrap_upper"]] = np.quantile(values, LIMITS, axis=0).T
     return Inference(
         parameters,
-        mixture.effect,
-        mixture.class_probabilities,
-        np.reshape(draws, (-1, len(data.n))),
-        np.reshape([r.effect for r in resamples], (-1, len(data.n))),
-        np.reshape([r.p_best_class for r in resamples], (-1, len(data.n))),
+        UnitEffects(
+            mixture.effect,
+            mixture.class_probabilities,
+            np.reshape(draws, (-1, len(data.n))),
+            np.reshape([r.effect for r in resamples], (-1, len(data.n))),
+            np.reshape([r.p_best_class for r in resamples], (-1, len(data.n))),
+        ),
         replicates,
     )
 
@@ -170,11 +166,13 @@ def _posterior(fit: MixtureFit, settings: LatentClassSettings, progress: Progres
     effect = posterior["effect" if "effect" in posterior else "mean_effect"]
     return Inference(
         table.assign(**moments(values), status=table["parameter"].map(status)),
-        posterior["mean_effect"].mean(["chain", "draw"]).to_numpy(),
-        posterior["p_class"].mean(["chain", "draw"]).to_numpy(),
-        effect.to_numpy().reshape(-1, n_units),
-        np.zeros((0, n_units)),
-        posterior["p_class"].to_numpy()[..., 0].reshape(-1, n_units),
+        UnitEffects(
+            posterior["mean_effect"].mean(["chain", "draw"]).to_numpy(),
+            posterior["p_class"].mean(["chain", "draw"]).to_numpy(),
+            effect.to_numpy().reshape(-1, n_units),
+            np.zeros((0, n_units)),
+            posterior["p_class"].to_numpy()[..., 0].reshape(-1, n_units),
+        ),
         verdict=draws.mixing.verdict,
         summary=draws.mixing.summary
         | {
@@ -190,7 +188,7 @@ def _posterior(fit: MixtureFit, settings: LatentClassSettings, progress: Progres
 
 
 def _doubts_about_unit_classes(found: Inference, *, differ: bool) -> list[str]:
-    if (count := found.p_class.shape[1]) == 1:
+    if (count := found.units.p_class.shape[1]) == 1:
         return []
     if not differ:
         return ["the units do not differ by more than chance"]
@@ -209,45 +207,3 @@ def _failures(replicates: dict[str, tuple[int, int]]) -> Verdict:
         elif failed:
             verdict += Verdict(cautions=[message])
     return verdict
-
-
-def _rank_columns(
-    name: str, data: Regression, standing: np.ndarray, limits: np.ndarray
-) -> pd.DataFrame:
-    rank = classes.ranks(data, standing)
-    # An interval holds the rank that it stands beside.
-    columns = [rank, np.minimum(limits[0], rank), np.maximum(limits[2], rank), limits[1]]
-    names = [name, f"{name}_lower", f"{name}_upper", f"{name}_median"]
-    return pd.DataFrame(dict(zip(names, columns, strict=True))).astype("Int64")
-
-
-def _unit_columns(
-    data: Regression, found: Inference, *, differ: bool, classified: bool
-) -> pd.DataFrame:
-    sign, unknown = 1 if data.higher_is_better else -1, np.full(len(data.n), np.nan)
-    drawn = classes.rank_limits(data, sign * found.effect_draws)
-    resampled = classes.rank_limits(data, sign * found.resampled_effects)
-    # The paper's limits, widened to those that allow for the units of a class being tied.
-    median = resampled[1] if len(found.resampled_effects) else drawn[1]
-    limits = np.array([np.fmin(drawn[0], resampled[0]), median, np.fmax(drawn[2], resampled[2])])
-    lower, upper = (
-        np.quantile(found.effect_draws, LIMITS, axis=0)
-        if len(found.effect_draws)
-        else [unknown] * 2
-    )
-    if not differ:
-        limits[0], limits[2] = 1, pd.Series(data.peers).groupby(data.peers).transform("size")
-        lower, upper = np.minimum(lower, 0), np.maximum(upper, 0)
-    p_class = found.p_class if classified and found.p_class.shape[1] > 1 else found.p_class * np.nan
-    known = len(found.p_best_draws) and not np.isnan(p_class).all()
-    # Units whose class is all but certain have the same effect, but not the same odds of it.
-    effect = found.effect.round(12)
-    log_odds = np.log(found.p_class[:, [0, -1]].clip(1e-300)) @ [1, -1]
-    standing = np.lexsort([log_odds, sign * effect]).argsort()
-    table = pd.DataFrame({"p_best_class": p_class[:, 0], "effect": effect})
-    table = table.join(_rank_columns("rank", data, standing, limits)).assign(
-        effect_lower=lower,
-        effect_upper=upper,
-        p_best_class_median=np.median(found.p_best_draws, axis=0) if known else unknown,
-    )
-    return table.assign(**{f"p_class_{t}": p for t, p in enumerate(p_class.T, start=1)})

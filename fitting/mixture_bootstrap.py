@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from casemix.diagnostics.mixture import Mixture, Population
+from casemix.fitting.indirect import Indirect
 from casemix.fitting.mixture_likelihood import Likelihood
 from casemix.fitting.mixture_modes import Optimum, ascend
-from casemix.fitting.standardise import Indirect
 
 PATIENTS, NEW_UNITS, HETEROGENEITY = 1, 2, 3  # so that each has its own random numbers
 

@@ -22,54 +22,9 @@ from casemix.fitting.glm import (
     fit_random_intercept,
     variance_likelihood,
 )
+from casemix.fitting.indirect import Indirect, with_unit_terms
 
 FEWEST_RATED = 25  # patients, as on Hospital Compare
-
-
-def _with_unit_terms(x: np.ndarray, by_unit: np.ndarray, n: np.ndarray) -> np.ndarray:
-    return np.vstack([x, by_unit.T.repeat(n, axis=1)]) if by_unit.shape[1] else x
-
-
-class Indirect:
-    """What each patient is expected to have in an average unit of the same peer group."""
-
-    def __init__(self, data: Regression, start: np.ndarray | None = None) -> None:
-        """With a `start`, only to the precision that ranks need."""
-        self.data, tolerance = data, 1e-7 if start is None else 1e-2
-        groups = pd.get_dummies(data.peers, drop_first=True, dtype=float).to_numpy()
-        offset = None if data.family == "binary" else np.log(data.size)
-        self.rows = Rows(data.y, _with_unit_terms(data.x, groups, data.n), data.n, offset)
-        if data.family == "continuous":
-            self.beta = np.linalg.lstsq(self.rows.x @ self.rows.x.T, self.rows.x @ data.y)[0]
-            self.means = self.beta @ self.rows.x
-        else:
-            self.fitted = (
-                self._cox(tolerance)
-                if data.family == "survival"
-                else fit_glm(self.rows, start, tolerance=tolerance)
-            )
-            self.beta, self.means = self.fitted.beta, self.rows.means(self.fitted.beta)
-        self.observed, self.expected = data.by_unit(data.y), data.by_unit(self.means)
-
-    def _cox(self, tolerance: float) -> Fitted:
-        """Cox's model is a Poisson regression whose exposure is Breslow's cumulative hazard."""
-        time, beta = np.unique(self.data.size, return_inverse=True)[1], np.zeros(len(self.rows.x))
-        for _ in range(200):
-            at_risk = np.bincount(time, np.exp(beta @ self.rows.x))[::-1].cumsum()[::-1]
-            hazard = (np.bincount(time, self.data.y) / at_risk).cumsum()
-            self.rows = replace(self.rows, offset=np.log(hazard.clip(1e-300))[time])
-            fitted = fit_glm(self.rows, beta, tolerance=tolerance)
-            step, beta = fitted.beta - beta, fitted.beta
-            if step @ fitted.sums.gram @ step < tolerance:
-                return fitted
-        return fitted._replace(converged=False)
-
-    @property
-    def standing(self) -> np.ndarray:
-        """The ratio, or a continuous outcome's mean residual, signed so that higher is better."""
-        data, sign = self.data, 1 if self.data.higher_is_better else -1
-        base = data.n if data.family == "continuous" else self.expected.clip(1e-12)
-        return sign * (self.observed - self.expected) / base
 
 
 @dataclass(frozen=True)
@@ -128,9 +83,8 @@ class Standardised:
         # Given a unit's total, Poisson counts are multinomial, with this variance.
         poisson = share * (1 - share) * self.observed.repeat(data.n)
         terms = np.array([poisson, poisson * means]) / means
-        a, b = nnls(terms @ terms.T + 1e-9 * np.eye(2), terms @ ((residual**2 - poisson) / means))[
-            0
-        ]
+        excess = (residual**2 - poisson) / means
+        (a, b), _ = nnls(terms @ terms.T + 1e-9 * np.eye(2), terms @ excess)
         return 1 + a + b * data.by_unit(means**2) / data.by_unit(means)
 
     @cached_property
@@ -184,9 +138,8 @@ class Standardised:
         exact = self._exact(rows.means(average.beta))
         z, mid_p = smr.z_score(exact), smr.z_score(exact, ties=0.5)
         # A unit is not flagged only for lying far from a bulk that is itself off centre.
-        adjusted = smr.empirical_null(mid_p, average.sums.information).clip(
-            z.clip(max=0), z.clip(0)
-        )
+        adjusted = smr.empirical_null(mid_p, average.sums.information)
+        adjusted = adjusted.clip(z.clip(max=0), z.clip(min=0))
         effect = fixed.effect + (fixed.beta - average.beta) @ rows.x[:, self.data.starts]
         columns = {
             "fixed_effect": np.where(np.abs(fixed.effect) < FAR / 2, effect, np.nan),
@@ -203,7 +156,7 @@ class Standardised:
     @cached_property
     def _random(self) -> tuple[Rows, RandomIntercept]:
         plain, design, effect = self.indirect.rows, self.data.unit_design, self._fixed.effect
-        x = _with_unit_terms(plain.x, design.x / design.scale, plain.n)
+        x = with_unit_terms(plain.x, design.x / design.scale, plain.n)
         rows = replace(plain, x=x, dispersion=self._mean_dispersion)
         start = np.append(self.indirect.beta, np.zeros(len(design.terms)))
         rough = np.where(np.abs(effect) < FAR / 2, effect, 0).clip(-3, 3)
