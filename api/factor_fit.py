@@ -76,7 +76,9 @@ class FactorFit(Fit, Scored):
     def reliability(self) -> pd.DataFrame:
         """How much of the variance between units each score resolves, from 0 to 1."""
         between = 1 + self._expected_score().var("unit").mean(["chain", "draw"])
-        return self._described(statements.reliability(self.score_draws, between))
+        return self._described(
+            statements.reliability(self.score_draws, between.to_series().to_dict())
+        )
 
     def weights(self, unit: Any = None) -> pd.DataFrame:
         """Each measure's implied weight in the scores: over all units, or for one."""

@@ -72,6 +72,7 @@ def _ranked_with_the_rest(
         values[..., wanted, :],
         {
             "period": list(new.periods[wanted]),
+            "time": ("period", new.time[wanted]),
             "factor": old["factor"].values,
             "observed": (old.dims[2:], observed[:, wanted]),
             "peer_group": ("unit", np.asarray(traits.get("peer_group", np.zeros(len(traits))))),

@@ -54,7 +54,7 @@ class Scored(ABC):
     def flags(self, fdr: float = 0.05, margin: float = 0.5, period: Any = None) -> pd.DataFrame:
         """Who is better or worse than average by `margin`, at a false discovery rate `fdr`."""
         draws = chosen(self.score_draws, period=period)
-        return self._described(statements.flags(draws, fdr, margin))
+        return self._described(statements.flags(draws, fdr, margin, average=0))
 
     def p_beats(self, unit: Any, other: Any = None) -> pd.DataFrame:
         """The probability that `unit` scores higher than `other`, by default each of the rest."""

@@ -132,7 +132,9 @@ def stacking_weights(models: Mapping[str, pd.DataFrame]) -> pd.Series:
 
 def stacked_draws(draws: Mapping[str, xr.DataArray], weights: pd.Series) -> xr.DataArray:
     """One chain with draws from every model, in proportion to the `weights`."""
-    flat = {name: own.transpose(*DRAWS, ...) for name, own in draws.items()}
+    first = next(iter(draws.values())).transpose(*DRAWS, ...)
+    labels = {dim: first[dim].values for dim in first.dims[2:] if dim in first.indexes}
+    flat = {name: own.transpose(*first.dims).sel(labels) for name, own in draws.items()}
     size = min(own.sizes["chain"] * own.sizes["draw"] for own in flat.values())
     counts = np.diff(np.append(0, (weights[list(flat)].cumsum() * size).round())).astype(int)
     parts = []

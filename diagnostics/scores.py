@@ -38,11 +38,16 @@ def labelled(score: xr.DataArray) -> xr.DataArray:
     first, periods = score.isel(chain=0, draw=0), score.get_index("period")
     observed = first.notnull() & score.coords.get("observed", True)
     steps = periods if pd.api.types.is_numeric_dtype(periods) else np.arange(len(periods))
-    return score.assign_coords(
+    if (time := np.asarray(score.coords.get("time", steps)).reshape(-1)).dtype.kind not in "iuf":
+        raise InputError(
+            "The coordinate `time` holds numbers, such as years, and not dates or text."
+        )
+    score = score.assign_coords(
         observed=(DIMS[2:], observed.to_numpy().astype(bool)),
         peer_group=("unit", np.asarray(score.coords.get("peer_group", np.zeros(len(first))))),
-        time=("period", np.asarray(score.coords.get("time", steps), dtype=float).reshape(-1)),
+        time=("period", time.astype(float)),
     )
+    return score.sortby("time") if (np.diff(time) < 0).any() else score
 
 
 def position(score: xr.DataArray | xr.Dataset, dim: str, name: Any) -> int:
@@ -68,6 +73,13 @@ def chosen(score: xr.DataArray, **labels: Any) -> xr.DataArray:
 def check_fraction(name: str, value: Any) -> None:
     if not (isinstance(value, int | float | np.floating) and 0 < value < 1):
         raise InputError(f"`{name}` is a fraction between 0 and 1, such as 0.2. Found {value!r}.")
+
+
+def _best_first(scores: np.ndarray) -> np.ndarray:
+    """Draws of a discrete score have ties, which fall in a random order."""
+    if scores.ndim > 1 and all(len(np.unique(draw)) < len(draw) for draw in scores[:8]):
+        return np.lexsort([np.random.default_rng(0).random(scores.shape), -scores])
+    return (-scores).argsort(-1)
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,7 @@ class League:
         """Ranks along the last axis, where 1 is best and 0 is not ranked."""
         ranks = np.zeros(scores.shape, dtype=np.int32)
         for members in self._groups:
-            order = np.flatnonzero(members)[(-scores.compress(members, axis=-1)).argsort(-1)]
+            order = np.flatnonzero(members)[_best_first(scores.compress(members, axis=-1))]
             places = np.broadcast_to(np.arange(1, members.sum() + 1, dtype=np.int32), order.shape)
             np.put_along_axis(ranks, order, places, axis=-1)
         return ranks

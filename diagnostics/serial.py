@@ -76,7 +76,10 @@ def forecast_correlations(posterior: xr.Dataset, factors: list[Any], ahead: int)
 
 
 def forecast(
-    score: xr.DataArray, rho: xr.DataArray, expected: float | xr.DataArray = 0.0, seed: int = 1
+    score: xr.DataArray,
+    rho: float | xr.DataArray,
+    expected: float | xr.DataArray = 0.0,
+    seed: int = 1,
 ) -> xr.DataArray:
     """Draws of the scores 1, 2, … periods on: θ' = m + ρ (θ - m) + √(1 - ρ²) z.
 
@@ -84,6 +87,7 @@ def forecast(
     that were observed in the last period are those that count as observed in the later ones.
     """
     score, rng = labelled(score), np.random.default_rng(seed)
+    rho = xr.DataArray(rho)
     last = score.isel(period=-1).drop_vars(["period", "time"])
     steps, current = [], last
     for step in range(rho.sizes.get("ahead", 1)):

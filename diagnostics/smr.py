@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 from casemix.diagnostics.count_laws import TAILS, Exact
 
 UNITS_IN_A_STRATUM = 50  # for the empirical null
+PRECISION_NEEDED = 5  # for a unit to help estimate the overdispersion
 METHODS = {
     "flag": "Funnel, 99.8%",
     "flag_95": "Funnel, 95%",
@@ -46,9 +47,13 @@ def funnel(
 
     `precision` is the expected count of a Poisson with the same noise.
     """
-    phi, tau_squared = overdispersion(
-        np.sqrt(observed / expected) - 1, np.sqrt(variance) / (2 * expected)
-    )
+    se, deviation = np.sqrt(variance) / (2 * expected), np.sqrt(observed / expected) - 1
+    # With few events, that deviation is far from normal, and chance would pass for overdispersion.
+    large = expected**2 / variance >= PRECISION_NEEDED
+    if large.sum() >= min(10, max(2, len(large) / 2)):
+        phi, tau_squared = overdispersion(deviation[large], se[large])
+    else:
+        phi, tau_squared = overdispersion(z_score(exact, ties=0.5) * se, se)
     table = pd.DataFrame({"precision": expected**2 / variance})
     for (level, tail), lower, upper in zip(TAILS.items(), exact.lower, exact.upper, strict=True):
         for side, sign, limit in [("lower", -1, lower), ("upper", 1, upper)]:
@@ -102,6 +107,6 @@ def method_table(units: pd.DataFrame) -> pd.DataFrame:
     table = units.filter(
         ["unit", "name", "peer_group", "n", "smr", "pe_ratio", *METHODS, "trusted"]
     )
-    verdicts = units[list(METHODS)].replace(["too few", "not fitted"], np.nan)
+    verdicts = units[list(METHODS)].replace(["too few", "no peers", "not fitted"], np.nan)
     table["disagree"] = verdicts.nunique(axis=1) > 1
     return table.sort_values(["disagree", "smr"], ascending=[False, True], ignore_index=True)

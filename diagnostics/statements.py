@@ -11,8 +11,10 @@ from casemix.data.errors import InputError
 from casemix.diagnostics.scores import by_unit, check_fraction, chosen, labelled, leagues, position
 
 
-def flags(score: xr.DataArray, fdr: float = 0.05, margin: float = 0.5) -> pd.DataFrame:
-    """Units whose score is above `margin` (`better`) or below minus that (`worse`).
+def flags(
+    score: xr.DataArray, fdr: float = 0.05, margin: float = 0.5, average: float | None = None
+) -> pd.DataFrame:
+    """Units that are `better` or `worse` by `margin` than the `average` (or their own mean).
 
     In each period and factor, the list is the longest in which the expected share of wrong
     flags is at most `fdr`. `q_value` is that share when the list ends at this unit. Nobody is
@@ -23,7 +25,12 @@ def flags(score: xr.DataArray, fdr: float = 0.05, margin: float = 0.5) -> pd.Dat
         raise InputError(f"`margin` is a distance from the average, so 0 or more. Found {margin}.")
     tables = []
     for league in leagues(score):
-        better, worse = (league.draws > margin).mean(0), (league.draws < -margin).mean(0)
+        present = league.draws[:, league.present]
+        centre = (
+            present.sum(1, keepdims=True) / max(present.shape[1], 1) if average is None else average
+        )
+        gap = league.draws - centre
+        better, worse = (gap > margin).mean(0), (gap < -margin).mean(0)
         wrong = league.where_present(1 - np.maximum(better, worse))
         ordered = np.sort(wrong[league.present])
         share = np.append(np.nan, ordered.cumsum() / np.arange(1, len(ordered) + 1))
@@ -65,6 +72,8 @@ def p_beats(score: xr.DataArray, unit: Any, other: Any = None) -> pd.DataFrame:
 
 def composite(score: xr.DataArray, weights: Mapping[Any, float]) -> xr.DataArray:
     """Draws of Σ weight · score, observed where every factor with a weight is."""
+    if not isinstance(weights, Mapping):
+        raise InputError('Give the weights by factor: {"inpatient": 0.7, "outpatient": 0.3}.')
     values = np.array(list(weights.values()), dtype=float)
     if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
         raise InputError(f"Weights are 0 or more, and one must be positive. Found {dict(weights)}.")
@@ -74,12 +83,18 @@ def composite(score: xr.DataArray, weights: Mapping[Any, float]) -> xr.DataArray
     return labelled(total.assign_coords(observed=observed, factor=["composite"]))
 
 
-def reliability(score: xr.DataArray, variance: float | xr.DataArray = 1.0) -> pd.DataFrame:
-    """The share of the `variance` between units that a unit's data resolve, from 0 to 1."""
-    score = labelled(score)
-    between = xr.DataArray(variance).broadcast_like(score["factor"]).to_series()
+def reliability(score: xr.DataArray, variance: Mapping[Any, float] | None = None) -> pd.DataFrame:
+    """The share of the variance between units that a unit's data resolve, from 0 to 1.
+
+    `variance` is by factor. By default it is that of the units' scores within a draw.
+    """
     tables = []
     for league in leagues(score):
-        unresolved = league.draws.var(0, ddof=1, dtype=float) / between[league.labels["factor"]]
+        between = (
+            variance[league.labels["factor"]]
+            if variance
+            else np.nanvar(league.draws, 1, ddof=1).mean()
+        )
+        unresolved = league.draws.var(0, ddof=1, dtype=float) / between
         tables.append(league.table(reliability=(1 - unresolved).clip(0), observed=league.present))
     return by_unit(tables)

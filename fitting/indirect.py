@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from casemix.data.regression import Regression
-from casemix.fitting.glm import Fitted, Rows, fit_glm
+from casemix.fitting.glm import RIDGE, Fitted, Rows, fit_glm
 
 
 def with_unit_terms(x: np.ndarray, by_unit: np.ndarray, n: np.ndarray) -> np.ndarray:
@@ -44,8 +44,17 @@ class Indirect:
             fitted = fit_glm(self.rows, beta, tolerance=tolerance)
             step, beta = fitted.beta - beta, fitted.beta
             if step @ fitted.sums.gram @ step < tolerance:
-                return fitted
+                return fitted._replace(covariance=self._cox_covariance(fitted, time))
         return fitted._replace(converged=False)
+
+    def _cox_covariance(self, fitted: Fitted, time: np.ndarray) -> np.ndarray:
+        """The partial likelihood's, which allows for the hazard being estimated too."""
+        x, risk = self.rows.x, np.exp(fitted.beta @ self.rows.x)
+        sums = np.array([np.bincount(time, risk * term)[::-1].cumsum()[::-1] for term in x])
+        mean, covariance = sums / sums[0], np.diag(np.diag(fitted.covariance))
+        information = fitted.sums.gram - mean * np.bincount(time, self.data.y) @ mean.T
+        covariance[1:, 1:] = np.linalg.inv(information[1:, 1:] + RIDGE * np.eye(len(x) - 1))
+        return covariance
 
     @property
     def standing(self) -> np.ndarray:

@@ -27,6 +27,11 @@ from casemix.fitting.progress import Progress
 
 LEVEL = 0.05  # of the test that all units are alike
 FAILURES_ALLOWED = 0.1
+UNEXPLAINED_ALLOWED = 0.5  # two classes leave about a third of a normal spread unexplained
+MORE_FLEXIBLE = (
+    'Try more unit classes or unit_effect = "both", or patient_classes = 1 if units differ in more '
+    "than their mix of classes"
+)
 PARAMETER_COLUMNS = (
     "parameter mean sd lower upper ess_bulk r_hat bootstrap_lower bootstrap_upper status".split()
 )
@@ -72,12 +77,13 @@ def _analyse(
     fit = MixtureFit(data, structure, slopes.clip(-4, 4), settings, progress)
     found = (_bootstraps if settings.method == "ml" else _posterior)(fit, settings, progress)
 
-    p_alike, p_within, replicates = None, None, dict(found.replicates)
-    if structure.has_unit_level:
-        p_alike, replicates["all alike"] = fit.test_of_no_difference()
-    differ = p_alike is not None and p_alike < LEVEL
-    if differ and not structure.continuous:
-        p_within, replicates["within classes"] = fit.test_within_classes()
+    alike = fit.test_of_no_difference() if structure.has_unit_level else None
+    differ = alike is not None and alike.p_value < LEVEL
+    left = fit.test_of_unit_level() if differ else None
+    tests = {"no difference": alike, "unit level": left}
+    replicates = found.replicates | {name: t.replicates for name, t in tests.items() if t}
+    # The posterior has its own checks, and needs no single best fit.
+    verdict = fit.verdict(units_differ=differ) if settings.method == "ml" else found.verdict
     doubts = {
         "patient classes": fit.doubts_about_patient_classes(),
         "unit classes": _doubts_about_unit_classes(found, differ=differ),
@@ -100,18 +106,25 @@ def _analyse(
     }
     if structure.patient_classes > 1 and not doubts["patient classes"]:
         tables["modal_classes"] = classes.modal_class_table(data, fit.patient_probabilities)
-    if p_within is not None and p_within < LEVEL / 2:
+    if not structure.has_unit_level:
+        tables["units"].loc[:, list(by_model)] = np.nan
+    if alike and left and left.p_value < LEVEL / 2:
         tables["units"][["effect_lower", "effect_upper"]] = np.nan
         doubts["intervals of the effects"] = [
-            f"units differ within their classes too (p = {p_within:.3f}), so these would be too "
-            'narrow. Use more unit classes, or unit_effect = "both"'
+            f"the units differ more than the model explains (p = {left.p_value:.3f}), so these "
+            f"would be too narrow. {MORE_FLEXIBLE}"
         ]
+        if left.statistic > UNEXPLAINED_ALLOWED * alike.statistic:
+            problem = (
+                "The model misses most of how the units differ, so its effects and ranks are wrong."
+            )
+            verdict += Verdict([f"{problem} {MORE_FLEXIBLE}."])
     if selection is not None:
         tables["selection"] = selection
     summary = fit.criteria() | found.summary
     summary |= {
-        "p_no_difference": p_alike,
-        "p_within_classes": p_within,
+        "p_no_difference": alike and alike.p_value,
+        "p_unit_level": left and left.p_value,
         "units_differ": differ,
         "not_identified": {what: why for what, why in doubts.items() if why},
         "replicates": {
@@ -119,8 +132,6 @@ def _analyse(
         },
         "horizon": fit.mixture.population.horizon if data.family == "survival" else None,
     }
-    # The posterior has its own checks, and needs no single best fit.
-    verdict = fit.verdict(units_differ=differ) if settings.method == "ml" else found.verdict
     return Analysis(tables, summary, verdict + _failures(replicates), found.groups)
 
 

@@ -36,6 +36,7 @@ class Test(NamedTuple):
     """By parametric bootstrap."""
 
     p_value: float
+    statistic: float  # about proportional to the variance between units that is left
     replicates: tuple[int, int]  # tried and failed
 
 
@@ -160,11 +161,11 @@ class MixtureFit:
 
     def test_of_no_difference(self) -> Test:
         alike = without_unit_level(self.likelihood, self.modes.best)
-        return self._test(Bootstrap(self.likelihood, alike, self.bootstrap.seed), "units")
+        return self._test(Bootstrap(self.likelihood, alike, self.bootstrap.seed), "units differ")
 
-    def test_within_classes(self) -> Test:
-        """Whether the units of a class are alike, as the model without a continuous effect says."""
-        return self._test(self.bootstrap, "the units of a class")
+    def test_of_unit_level(self) -> Test:
+        """Whether the units differ in ways that the model leaves unexplained."""
+        return self._test(self.bootstrap, "the model explains how units differ")
 
     def _test(self, bootstrap: Bootstrap, what: str) -> Test:
         fitted = bootstrap.mixture()
@@ -172,9 +173,9 @@ class MixtureFit:
         found: list[float | None] = []
         for count in TEST_REPLICATES:
             numbers = range(len(found), len(found) + count)
-            found += in_parallel(f"Testing whether {what} differ", work, numbers, self._progress)
+            found += in_parallel(f"Testing whether {what}", work, numbers, self._progress)
             as_large = sum(z >= observed for z in found if z is not None)
             if as_large >= ENOUGH_AS_LARGE:
                 break
         failed = found.count(None)
-        return Test((1 + as_large) / (1 + len(found) - failed), (len(found), failed))
+        return Test((1 + as_large) / (1 + len(found) - failed), observed, (len(found), failed))

@@ -51,7 +51,8 @@ class Standardised:
         self.observed, self.expected = self.indirect.observed, self.indirect.expected
 
     def _flag(self, high: Any, low: Any) -> np.ndarray:
-        return smr.flag(high, low, higher_is_better=self.data.higher_is_better)
+        flag = smr.flag(high, low, higher_is_better=self.data.higher_is_better)
+        return np.where(pd.Series(self.data.peers).duplicated(keep=False), flag, "no peers")
 
     def _exact(self, means: np.ndarray) -> Exact:
         if self.data.family == "binary":
@@ -219,11 +220,13 @@ class Standardised:
     def coefficients(self) -> pd.DataFrame:
         """Of the regression behind the ratios, and of the random-intercept one."""
         size, plain, random = len(self.data.x), self.indirect.fitted, self._random[1]
+        survival = self.data.family == "survival"  # it has no intercept, and Cox's own errors
         tables = {
             name: wald_table(self.data, beta[:size], covariance[:size, :size])
             for name, beta, covariance in [
                 ("ratios", plain.beta, self._mean_dispersion * plain.covariance),
                 ("random intercept", random.beta, random.covariance),
-            ][: 1 + random.converged]
+            ][: 1 + (random.converged and not survival)]
         }
-        return pd.concat(tables, names=["regression", "row"]).droplevel("row").reset_index()
+        table = pd.concat(tables, names=["regression", "row"]).droplevel("row").reset_index()
+        return table[int(survival) :].reset_index(drop=True)

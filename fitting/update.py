@@ -124,4 +124,5 @@ class Update:
             "unit": list(self._new.units),
         }
         draws = draws.reshape(posterior.sizes["chain"], -1, *draws.shape[1:])
-        return xr.DataArray(draws, labels, ["chain", "draw", *labels])
+        scores = xr.DataArray(draws, labels, ["chain", "draw", *labels])
+        return scores.assign_coords(time=("period", self._new.time))

@@ -28,7 +28,8 @@ def method_sentences(summary: dict[str, Any]) -> list[str]:
 
 
 def class_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
-    units, p = tables["units"].sort_values("rank"), summary["p_no_difference"]
+    units, p = tables["units"], summary["p_no_difference"]
+    units = units.sort_values(["p_best_class", "rank"], ascending=[False, True])
     mean = tables["parameters"].set_index("parameter")["mean"]
     form = ".1%" if summary["family"] in ("binary", "survival") else ".4g"
     outcome = f"the {'rate' if form == '.1%' else 'mean'} of {summary['outcome']!r}"
@@ -55,7 +56,7 @@ def class_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> 
         if means.notna().all():
             listed = " against ".join(format(value, form) for value in means)
             findings.append(f"For the same patients, {outcome} is {listed} by unit class.")
-    elif summary["units_differ"]:
+    elif summary["units_differ"] and units["effect_lower"].notna().all():
         apart = (units["effect_lower"] > 0) | (units["effect_upper"] < 0)
         findings.append(
             f"{apart.sum():,} of {len(units):,} units' 95% intervals exclude the average."

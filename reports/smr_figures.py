@@ -10,7 +10,7 @@ from casemix.diagnostics.smr import METHODS
 from casemix.reports.figures import BLUE, GREEN, GREY, NAMED_UP_TO, ORANGE, STYLE, Plot, panels
 from casemix.reports.findings import unit_names
 
-COLOURS = {"better": BLUE, "worse": ORANGE, "as expected": GREY, "too few": "#FFFFFF"}
+COLOURS = {"better": BLUE, "worse": ORANGE, "as expected": GREY, "no peers": GREY}
 SCALES = {"binary": "log odds", "count": "log rate", "survival": "log hazard", "continuous": "mean"}
 LABELLED_UP_TO = 12
 DISPUTED_SHOWN = 40
@@ -21,7 +21,7 @@ def plot_funnel(units: pd.DataFrame) -> Plot:
     """The limits are each unit's own, so they are not quite smooth."""
     figure, (axis,) = panels(1, 5.2)
     rows = units.sort_values("precision")
-    precision, flagged = rows["precision"].clip(1e-3), rows["flag"] != "as expected"
+    precision, flagged = rows["precision"].clip(1e-3), rows["flag"].isin(["better", "worse"])
     for level, name, style in [("95", "95% limits", ":"), ("998", "99.8% limits", "-")]:
         for side in ("lower", "upper"):
             label = name if side == "upper" else None

@@ -18,7 +18,11 @@ def funnel_sentence(units: pd.DataFrame) -> str:
         rows = units[units["flag"] == side].sort_values("n", ascending=False)
         names = ", ".join([*unit_names(rows[:3]), *["…"] * (len(rows) > 3)])
         sides.append(f"{len(rows):,} {side}" + f" ({names})" * bool(len(rows)))
-    return f"Outside the funnel's 99.8% limits, of {len(units):,} units: {' and '.join(sides)}."
+    alone = int((units["flag"] == "no peers").sum())
+    return (
+        f"Outside the funnel's 99.8% limits, of {len(units) - alone:,} units: "
+        f"{' and '.join(sides)}." + f" {alone:,} more have no peers to compare with." * bool(alone)
+    )
 
 
 def smr_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:

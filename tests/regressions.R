@@ -25,6 +25,7 @@ values <- list(
   binary_expected = tapply(fitted(logistic), d$unit, sum),
   count_expected = tapply(fitted(poisson_glm), d$unit, sum),
   survival_expected = tapply(predict(cox, type = "expected"), d$unit, sum),
+  cox_se = sqrt(diag(vcov(cox))),
   fixed_effects = c(0, tail(coef(fixed), -3)),
   continuous_log_likelihood = logLik(lm(cost ~ age + sex, d)),
   count_log_likelihood = logLik(poisson_glm),

@@ -87,6 +87,7 @@ def test_one_class_at_each_level_is_rs_regression(family):
     assert fit.summary["log_likelihood"] == pytest.approx(
         from_r(f"{family}_log_likelihood").item(), abs=1e-4
     )
+    assert fit.units()["rank"].isna().all()
     if family == "binary":
         found = fit.parameters()[:3]
         np.testing.assert_allclose(found["mean"], from_r("logistic"), atol=1e-4)
@@ -147,7 +148,18 @@ def test_units_that_differ_within_classes_get_no_narrow_intervals():
     table["died"] = 1 * (rng.random(len(table)) < expit(rng.normal(size=30)[table.unit]))
     fit = model(patient_classes=1).fit(table, **QUICK)
     assert fit.units().effect_lower.isna().all()
-    assert "units differ within their classes" in " ".join(repr(fit).split())
+    assert "differ more than the model explains" in " ".join(repr(fit).split())
+
+
+@pytest.mark.parametrize("unit_effect", ["categorical", "continuous"])
+def test_units_that_differ_in_more_than_their_mix_are_not_trusted(unit_effect):
+    rng, unit = np.random.default_rng(0), np.repeat(range(16), 400)
+    cost = rng.normal(unit % 2 + 5 * (rng.random(len(unit)) < 0.3), 0.5)
+    wrong = cm.LatentClassModel(
+        "cost ~ 1", unit="unit", family="continuous", unit_effect=unit_effect
+    )
+    with pytest.warns(cm.UntrustedFitWarning, match="misses most of how the units differ"):
+        wrong.fit(pd.DataFrame({"unit": unit, "cost": cost}), starts=4, bootstrap=0)
 
 
 def test_the_papers_design_has_its_separation_named():

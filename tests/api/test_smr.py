@@ -17,8 +17,10 @@ def fit():
 @pytest.mark.parametrize("family", ["binary", "count", "survival"])
 def test_expected_counts_match_glm_and_coxph(family):
     table = patients().sample(frac=1, random_state=0)
-    units = cm.SmrModel(**FAMILIES[family], unit="unit").fit(table).units()
-    np.testing.assert_allclose(units.expected, from_r(f"{family}_expected"), rtol=1e-4)
+    fit = cm.SmrModel(**FAMILIES[family], unit="unit").fit(table)
+    np.testing.assert_allclose(fit.units().expected, from_r(f"{family}_expected"), rtol=1e-4)
+    if family == "survival":
+        np.testing.assert_allclose(fit.coefficients().se, from_r("cox_se"), rtol=1e-3)
 
 
 def test_the_regressions_match_r(fit):
@@ -119,6 +121,17 @@ def test_a_bad_unit_is_flagged_where_the_funnel_shows_it(tmp_path):
         .startswith("unit,n,observed,expected,smr,smr_lower,smr_upper,flag")
     )
     assert "<script" not in (folder / "report.html").read_text("utf-8")
+
+
+def test_rare_events_do_not_pass_for_overdispersion():
+    rng = np.random.default_rng(0)
+    unit = np.repeat(range(201), [3000, *rng.integers(20, 200, 200)])
+    table = pd.DataFrame(
+        {"unit": unit, "died": rng.random(len(unit)) < 0.006 * (1 + 3 * (unit == 0))}
+    )
+    table["group"] = unit == 200
+    flag = cm.SmrModel("died ~ 1", unit="unit", peer_group="group").fit(table).units().flag
+    assert flag[[0, 200]].tolist() == ["worse", "no peers"]
 
 
 def test_peer_groups_and_traits_explain_what_they_should():

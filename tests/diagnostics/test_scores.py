@@ -112,7 +112,9 @@ def test_wins_composites_and_reliability(score):
     np.testing.assert_array_equal(alone.observed[..., 0], score.observed[..., 0])
 
     expected = 1 - score.var(["chain", "draw"], ddof=1).values.ravel() / 4
-    np.testing.assert_allclose(statements.reliability(score, 4).reliability, expected)
+    np.testing.assert_allclose(
+        statements.reliability(score, {"f": 4, "g": 4}).reliability, expected
+    )
 
 
 @pytest.mark.parametrize("margin", [0, 0.5])
@@ -128,9 +130,17 @@ def test_flags_are_wrong_at_their_stated_rate(margin):
     assert wrong.mean() == pytest.approx(0.1, abs=3 * np.sqrt(0.09 / len(wrong)))
 
 
+def test_a_users_own_scale_order_and_ties_do_not_matter(score):
+    moved = (5 + score / 10).isel(period=[2, 0, 3, 1])
+    pd.testing.assert_frame_equal(statements.reliability(moved), statements.reliability(score))
+    pd.testing.assert_frame_equal(statements.flags(moved, margin=0.05), statements.flags(score))
+    tied = xr.DataArray(np.zeros((1, 4000, 5)), dims=["chain", "draw", "unit"])
+    np.testing.assert_allclose(ranks.standings(tied).p_top, 0.2, atol=0.03)
+
+
 def test_nan_means_no_data_in_a_users_own_draws():
     draws = xr.DataArray([[[3.0, np.nan, 1], [2, np.nan, 4]]], dims=["chain", "draw", "unit"])
-    assert statements.flags(draws).flag.tolist() == ["better", "no data", "better"]
+    assert statements.flags(draws, average=0).flag.tolist() == ["better", "no data", "better"]
     np.testing.assert_array_equal(ranks.standings(draws).p_top, [0.5, np.nan, 0.5])
 
 
