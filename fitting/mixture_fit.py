@@ -27,7 +27,7 @@ from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
 from casemix.models.latent_class import SMALLEST_SD, Structure
 
-WIDEST_SIZE = 0.4  # of the interval for a class's share, beyond which it is unknown
+WIDEST_SIZE = 0.6  # of the interval for a class's share, beyond which it is unknown
 TEST_REPLICATES = (39, 160)  # the second lot only if the first leaves the answer open
 ENOUGH_AS_LARGE = 10
 
