@@ -54,14 +54,11 @@ def unit_columns(
     # The paper's limits, widened to those that allow for the units of a class being tied.
     median = resampled[1] if len(found.resampled_effects) else drawn[1]
     limits = np.array([np.fmin(drawn[0], resampled[0]), median, np.fmax(drawn[2], resampled[2])])
-    lower, upper = (
-        np.quantile(found.effect_draws, LIMITS, axis=0)
-        if len(found.effect_draws)
-        else [unknown] * 2
-    )
+    # Finding no difference does not show how small one is, and these limits would claim to.
+    given = differ and len(found.effect_draws)
+    lower, upper = np.quantile(found.effect_draws, LIMITS, axis=0) if given else [unknown] * 2
     if not differ:
         limits[0], limits[2] = 1, pd.Series(data.peers).groupby(data.peers).transform("size")
-        lower, upper = np.minimum(lower, 0), np.maximum(upper, 0)
     p_class = found.p_class if classified and found.p_class.shape[1] > 1 else found.p_class * np.nan
     known = len(found.p_best_draws) and not np.isnan(p_class).all()
     # Units whose class is all but certain have the same effect, but not the same odds of it.
