@@ -100,13 +100,9 @@ class Scored(ABC):
 
         if units is None:
             units = steepest(self.trends())
-        units = chosen(
-            self.score_draws[:1, :1],
-            unit=list(units) if pd.api.types.is_list_like(units) else units,
-        )
-        return plot_trajectories(
-            self.scores(), list(units.get_index("unit")), units["time"].to_series()
-        )
+        shown = chosen(self.score_draws[:1, :1], unit=units)
+        time = shown["time"].to_series()
+        return plot_trajectories(self.scores(), list(shown.get_index("unit")), time)
 
     def _period(self, period: Any) -> Any:
         return self.score_draws.get_index("period")[-1] if period is None else period

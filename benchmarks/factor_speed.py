@@ -31,10 +31,10 @@ def casemix_rate(folder):
         describe(name, summary)
         return summary
 
-    fit("default model", cm.simulate_factor(seed=2), folder / "cache")
-    fit("default model again, compile cache warm", cm.simulate_factor(seed=2), folder / "cache")
-    fit("default model, NumPyro", cm.simulate_factor(seed=2), fit={"sampler": "numpyro"})
-    fit("default model, 10x the patients", cm.simulate_factor(patients=10 * FULL, seed=2))
+    fit("default model", cm.simulate_factor(), folder / "cache")
+    fit("default model again, compile cache warm", cm.simulate_factor(), folder / "cache")
+    fit("default model, NumPyro", cm.simulate_factor(), fit={"sampler": "numpyro"})
+    fit("default model, 10x the patients", cm.simulate_factor(patients=10 * FULL))
     simulated = cm.simulate_factor(lasting_effects=False)
     paper = fit("the paper's model", simulated, priors="paper", lasting_effects=False)
     return paper["min_ess_bulk"] / paper["seconds"]

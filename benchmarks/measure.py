@@ -31,6 +31,7 @@ def timed_fit(study, folder, *, cache=None):
 def describe(name, summary):
     print(
         f"{name}: {summary['seconds']:.1f} s, {summary['gigabytes']:.2f} GB, smallest ESS "
-        f"{summary['min_ess_bulk']:.0f}, {summary['correction']}, trusted: {summary['trusted']}",
+        f"{summary['min_ess_bulk']:.0f}, {summary['correction']}, trusted: {summary['trusted']}; "
+        f"the diagnostics took {summary['diagnostics_seconds']} s",
         flush=True,
     )

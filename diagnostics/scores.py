@@ -63,7 +63,10 @@ def chosen(score: xr.DataArray, **labels: Any) -> xr.DataArray:
     """Only these labels, one or a list for each dimension. None keeps them all."""
     return score.isel(
         {
-            dim: [position(score, dim, n) for n in (names if np.ndim(names) else [names])]
+            dim: [
+                position(score, dim, n)
+                for n in (names if pd.api.types.is_list_like(names) else [names])
+            ]
             for dim, names in labels.items()
             if names is not None
         }

@@ -41,11 +41,8 @@ class Discrete:
         seen: np.ndarray,
         exact: ExactLikelihood | None,
     ) -> None:
-        self.rows, self.coefficients, (_, n_periods, n_units) = (
-            declared.rows,
-            coefficients,
-            seen.shape,
-        )
+        self.rows, self.coefficients = declared.rows, coefficients
+        _, n_periods, n_units = seen.shape
         self.seen = seen[self.rows.measures]
         self._exact = exact or ExactLikelihood.of(declared, n_periods, n_units)
         constant = self.rows.weight * log_constant(self.rows)
@@ -207,9 +204,8 @@ def _declared(
         sigma = np.column_stack([fitted("sigma", name) for name in names])
         covariance = sigma[:, :, None] * sigma[:, None]
         for a, b in combinations(range(len(names)), 2):
-            covariance[:, [a, b], [b, a]] *= fitted("patient_correlation", names[a], names[b])[
-                :, None
-            ]
+            correlation = fitted("patient_correlation", names[a], names[b])
+            covariance[:, [a, b], [b, a]] *= correlation[:, None]
         precision, log_det = np.linalg.inv(covariance), -np.linalg.slogdet(covariance)[1]
         return block_likelihood(
             part, data(beta), data(precision), data(log_det), observations.measures
