@@ -143,7 +143,7 @@ def plot_trajectories(scores: pd.DataFrame, units: list[Any], time: pd.Series) -
             axis.scatter(time, rows["mean"], s=14, c=fill, edgecolors=colour, zorder=3)
         axis.axhline(0, color="k", linewidth=0.6)
         axis.set(
-            title=unit_names(own).iloc[0][:36], ylim=(shown["lower"].min(), shown["upper"].max())
+            title=unit_names(own).iloc[0][:22], ylim=(shown["lower"].min(), shown["upper"].max())
         )
         label_periods(axis, time, time.index)
     factors = list(map(str, scores["factor"].unique()))

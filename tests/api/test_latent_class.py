@@ -162,6 +162,7 @@ def test_units_that_differ_in_more_than_their_mix_are_not_trusted(unit_effect):
         wrong.fit(pd.DataFrame({"unit": unit, "cost": cost}), starts=4, bootstrap=0)
 
 
+@pytest.mark.long
 def test_the_papers_design_has_its_separation_named():
     """Stage D is always fatal in the second class."""
     simulated = cm.simulate_latent_class()

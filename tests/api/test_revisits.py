@@ -40,6 +40,7 @@ def test_a_new_unit_has_the_closed_forms_score(published_fit, tmp_path):
     assert_close(scores, expected, mean=0.1, sd=0.07)  # 4.5 standard errors of 2,000 draws
 
 
+@pytest.mark.long
 def test_a_new_period_scores_about_as_a_refit_does(count_fit):
     table = published()
     earlier = cm.FactorModel(**COUNTS, keep={"year": [2016, 2017, 2018]}).fit(table)
@@ -99,6 +100,7 @@ def test_reweighting_uses_the_models_own_prior(priors):
     assert np.ptp(gaps) < 1e-9
 
 
+@pytest.mark.long
 def test_a_prior_that_forces_the_loadings_moves_the_scores(published_fit):
     slight, forced = (
         published_fit.prior_sensitivity(),

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from studies import SPARSE, assert_same_posterior, published, sparse_patients
 
 import casemix as cm
@@ -23,6 +24,7 @@ def test_sparse_patients(patient_fit):
     assert_agrees(patient_fit, "patients")
 
 
+@pytest.mark.long
 def test_the_papers_priors():
     model = cm.FactorModel(**SPARSE, priors="paper", lasting_effects=False)
     assert_agrees(model.fit(sparse_patients()), "paper")

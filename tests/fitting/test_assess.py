@@ -84,6 +84,7 @@ def test_small_counts_use_their_own_likelihood(count_fit):
         assert count_fit.loo().set_index("unit").p_d[unit] == pytest.approx(p_d, abs=0.3)
 
 
+@pytest.mark.long
 def test_loo_matches_real_refits():
     table = published().query("hospital < '008' and year < 2018")
     model = cm.FactorModel(**PUBLISHED)
