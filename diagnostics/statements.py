@@ -25,11 +25,11 @@ def flags(
         raise InputError(f"`margin` is a distance from the average, so 0 or more. Found {margin}.")
     tables = []
     for league in leagues(score):
-        present = league.draws[:, league.present]
-        centre = (
-            present.sum(1, keepdims=True) / max(present.shape[1], 1) if average is None else average
-        )
-        gap = league.draws - centre
+        if average is None:
+            present = league.draws[:, league.present]
+            gap = league.draws - present.sum(1, keepdims=True) / max(present.shape[1], 1)
+        else:
+            gap = league.draws - average
         better, worse = (gap > margin).mean(0), (gap < -margin).mean(0)
         wrong = league.where_present(1 - np.maximum(better, worse))
         ordered = np.sort(wrong[league.present])

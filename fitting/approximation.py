@@ -9,13 +9,12 @@ import numpy as np
 from casemix.data.panel import DiscreteRows, Observations
 from casemix.fitting.exact_likelihood import Coefficients
 from casemix.fitting.factor_density import FactorDensity, draw_effects
-from casemix.fitting.laplace import climb, covariance_root
+from casemix.fitting.laplace import RIVAL_WITHIN, climb, covariance_root
 from casemix.fitting.sites import fit_sites
 
 ROUNDS = 25
 PAIRS = 12  # antithetic pairs of draws that the sites average over
 RESTARTS = 4
-RIVAL_WITHIN = 4.0  # a mode this close in log density may hold real posterior mass
 
 
 class Approximation:

@@ -7,6 +7,8 @@ from scipy.optimize import minimize
 
 type Gradient = Callable[[np.ndarray], tuple[float, np.ndarray]]  # log density and its gradient
 
+RIVAL_WITHIN = 4.0  # a mode this close in log density may hold real posterior mass
+
 
 def climb(
     gradient: Gradient, start: np.ndarray, steps: int, tolerance: float = 0.02

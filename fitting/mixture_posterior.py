@@ -11,14 +11,13 @@ from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.classes import labelled
 from casemix.diagnostics.mixture import Mixture, Population
 from casemix.diagnostics.verdict import Mixing
-from casemix.fitting.laplace import sample_root
+from casemix.fitting.laplace import RIVAL_WITHIN, sample_root
 from casemix.fitting.mixture_likelihood import Likelihood, objective
 from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
 from casemix.fitting.nuts import SAMPLERS, Request, device_for
 from casemix.fitting.progress import Progress
 
 DRAWS = 500
-RIVAL_WITHIN = 4.0  # a mode this close in log density may hold real posterior mass
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ A new period has no fitted intercepts, so they are inferred from the new rows, u
 own prior. Its other parameters are the last period's.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -65,8 +64,9 @@ class Update:
         stand_ins, size = bool(self._evidence.stand_ins), self._new.observations.seen.shape
         mean, sd = self._usual.intercept[0, ..., None] + np.zeros(size), np.zeros(size)
         self._evidence.expand_about(mean, sd)
-        self._engine = GivenShared(self._joined(), CANDIDATES if stand_ins else 1, mean.size)
-        self._means = GivenShared(self._joined(), 0, mean.size)
+        parts = self._joined()
+        self._engine = GivenShared(parts, CANDIDATES if stand_ins else 1, mean.size)
+        self._means = GivenShared(parts, 0, mean.size)
         pilot = np.zeros((PILOT_DRAWS // CANDIDATES, *size[:2]))
         counted = np.zeros(size, dtype=bool)
         for part in self._evidence.stand_ins.values():
@@ -79,8 +79,9 @@ class Update:
             sd = self._engine.gathered(shifted(self._usual, pilot), "eta").std((0, 1))
             mean += step.clip(-1, 1)  # Newton overshoots on a link scale
             self._evidence.expand_about(mean, sd)
+            parts = self._joined()
             for engine in (self._engine, self._means):
-                engine.use(self._joined())
+                engine.use(parts)
             if (np.abs(step) < 0.02 * sd)[counted].all():
                 return self._fit_levels()
         raise InputError("These rows are too far from the fit to score. Fit them with the rest.")
@@ -102,22 +103,20 @@ class Update:
         self._covariance = np.linalg.inv((curvature + curvature.T) / 2)
         self._usual.intercept[0, self._free] += self._covariance @ pull[0]
 
-    def draws(self, posterior: xr.Dataset, seed: int) -> Iterator[list[np.ndarray]]:
-        """Batches of scores (n, L, T, I) and effects (n, K, T, I), for each draw in turn."""
-        rng, between = (
-            np.random.default_rng(seed),
-            between_draws(posterior, self._new, self._carried),
-        )
+    def scores(self, posterior: xr.Dataset, seed: int) -> xr.DataArray:
+        """One draw of the scores for each draw of the shared parameters."""
+        rng = np.random.default_rng(seed)
+        between = between_draws(posterior, self._new, self._carried)
         if self._free.any():
             between.intercept[:, self._free] = self._usual.intercept[0, self._free]
             step = self._pull(between) @ self._covariance
             noise = rng.standard_normal(step.shape) @ np.linalg.cholesky(self._covariance).T
             between.intercept[:, self._free] += step + noise
+        batches = []
         for given in self._engine.batches(between, rng):
-            yield choose(self._evidence.log_weights(given.eta), rng, given.score, given.eta)
-
-    def scores(self, posterior: xr.Dataset, seed: int) -> xr.DataArray:
-        draws = np.concatenate([s.astype(np.float32) for s, _ in self.draws(posterior, seed)])
+            (score,) = choose(self._evidence.log_weights(given.eta), rng, given.score)
+            batches.append(score.astype(np.float32))
+        draws = np.concatenate(batches)
         labels = {
             "factor": posterior["factor"].values,
             "period": list(self._new.periods),
