@@ -4,15 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from casemix.arrays import cv_lasso
     from casemix.comparison import Comparison, compare
-    from casemix.data.errors import InputError
+    from casemix.data.errors import InputError, UntrustedFitWarning
     from casemix.data.simulate import simulate_factor
     from casemix.data.simulate_classes import simulate_latent_class
+    from casemix.data.simulate_risk import simulate_risk
     from casemix.factor_fit import FactorFit
     from casemix.factor_model import FactorModel
-    from casemix.fit import UntrustedFitWarning
     from casemix.latent_class import LatentClassFit, LatentClassModel
     from casemix.loading import load
+    from casemix.risk_fit import RiskFit
+    from casemix.risk_model import RiskModel
+    from casemix.risk_score import RiskScore
     from casemix.smr import SmrFit, SmrModel
     from casemix.study import read_study
 
@@ -24,14 +28,19 @@ __all__ = [
     "InputError",
     "LatentClassFit",
     "LatentClassModel",
+    "RiskFit",
+    "RiskModel",
+    "RiskScore",
     "SmrFit",
     "SmrModel",
     "UntrustedFitWarning",
     "compare",
+    "cv_lasso",
     "load",
     "read_study",
     "simulate_factor",
     "simulate_latent_class",
+    "simulate_risk",
 ]
 _HOMES = {
     "Comparison": "comparison",
@@ -40,14 +49,19 @@ _HOMES = {
     "InputError": "data.errors",
     "LatentClassFit": "latent_class",
     "LatentClassModel": "latent_class",
+    "RiskFit": "risk_fit",
+    "RiskModel": "risk_model",
+    "RiskScore": "risk_score",
     "SmrFit": "smr",
     "SmrModel": "smr",
-    "UntrustedFitWarning": "fit",
+    "UntrustedFitWarning": "data.errors",
     "compare": "comparison",
+    "cv_lasso": "arrays",
     "load": "loading",
     "read_study": "study",
     "simulate_factor": "data.simulate",
     "simulate_latent_class": "data.simulate_classes",
+    "simulate_risk": "data.simulate_risk",
 }
 
 

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 from casemix import __version__
-from casemix.data.errors import InputError
+from casemix.data.errors import InputError, UntrustedFitWarning
 
 DONE, FAILED, BAD_INPUT, UNTRUSTED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -37,7 +37,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(arguments: argparse.Namespace) -> int:
     from casemix.data.results import check_destination
-    from casemix.fit import UntrustedFitWarning
     from casemix.study import read_study
 
     folder, overwrite = arguments.out.expanduser(), arguments.overwrite

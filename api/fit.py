@@ -11,16 +11,13 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from casemix.data.errors import UntrustedFitWarning
 from casemix.data.results import new_results, write_tables
 from casemix.data.spec import Spec
 from casemix.data.stored_panel import require_stored
 from casemix.diagnostics.verdict import Verdict
 
 PACKAGES = "casemix pymc pytensor jax nutpie numpyro numpy pandas formulaic".split()
-
-
-class UntrustedFitWarning(UserWarning):
-    """A fit finished, but its results must not be used. `fit.summary["problems"]` says why."""
 
 
 def new_summary(model: str, spec: Spec, verdict: Verdict, **keys: Any) -> dict[str, Any]:

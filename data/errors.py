@@ -1,4 +1,4 @@
-"""The one error that users' input can cause, and the phrases that its messages share."""
+"""The one error and the one warning that users meet, and the phrases that messages share."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,10 @@ from itertools import islice
 
 class InputError(ValueError):
     """The table or the study needs a change. The command exits with status 2."""
+
+
+class UntrustedFitWarning(UserWarning):
+    """A fit finished, but its results must not be used. `fit.summary["problems"]` says why."""
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

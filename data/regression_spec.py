@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from casemix.data.spec import SamplerSpec, Spec, TableSpec, as_list
+from casemix.data.spec import FormulaSpec, SamplerSpec, Spec, as_list
 
 Family = Literal["binary", "continuous", "count", "survival"]
 MOST_CLASSES = 8
@@ -15,33 +15,21 @@ Classes = Annotated[
 ]
 
 
-class RegressionSpec(TableSpec):
+class RegressionSpec(FormulaSpec):
     """One outcome of patients in units, and its casemix; see docs/smr.md."""
 
-    formula: str
     unit: str
     family: Family | None = None
     exposure: str | None = None
     time: str | None = None
     higher_is_better: bool = False
 
-    def __init__(self, formula: str | None = None, /, **arguments: Any) -> None:
-        super().__init__(**arguments if formula is None else arguments | {"formula": formula})
-
-    @property
-    def outcome(self) -> str:
-        return self.formula.partition("~")[0].strip().strip("`")
-
     @property
     def kind(self) -> Family:
         return self.family or ("survival" if self.time else "count" if self.exposure else "binary")
 
     @model_validator(mode="after")
-    def _one_outcome(self) -> Self:
-        if "~" not in self.formula or not self.outcome:
-            raise ValueError(
-                "`formula` names the outcome and then its casemix: 'died ~ age + sex'."
-            )
+    def _one_family(self) -> Self:
         if self.exposure and self.kind != "count":
             raise ValueError("Only a count has an `exposure`.")
         if bool(self.time) != (self.kind == "survival"):

@@ -80,6 +80,27 @@ class TableSpec(Spec):
         return None if source is None else "(data frame)"
 
 
+class FormulaSpec(TableSpec):
+    """A model of one outcome, whose `formula` may be given without its name."""
+
+    formula: str
+
+    def __init__(self, formula: str | None = None, /, **arguments: Any) -> None:
+        super().__init__(**arguments if formula is None else arguments | {"formula": formula})
+
+    @property
+    def outcome(self) -> str:
+        return self.formula.partition("~")[0].strip().strip("`")
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        if "~" not in self.formula or not self.outcome:
+            raise ValueError(
+                "`formula` names the outcome and then its casemix: 'died ~ age + sex'."
+            )
+        return self
+
+
 class SamplerSpec(Spec):
     """The ``[fit]`` table of a sampled model. What is left out is chosen from the data."""
 
