@@ -6,64 +6,123 @@ import signal
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 from casemix import __version__
 from casemix.data.errors import InputError, UntrustedFitWarning
 
 DONE, FAILED, BAD_INPUT, UNTRUSTED, INTERRUPTED = 0, 1, 2, 3, 130
+DEMOS = ["factor", "latent_class", "risk"]
+MODEL = "a risk model's results folder, or its JSON file"
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="casemix",
-        description="Compare health-care providers fairly.",
+        description="Compare health-care providers fairly, and find the patients at risk.",
         epilog="Exit status: 0 done, 2 bad input, 3 finished but not to be trusted.",
     )
     parser.add_argument("--version", action="version", version=f"casemix {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    demo = commands.add_parser("demo", help="simulate a paper's data, fit it, write the report")
-    demo.add_argument("name", nargs="?", choices=["factor", "latent_class"], default="factor")
-    demo.add_argument("--out", type=Path, default="casemix-demo", help="default: %(default)s")
+    def command(run: Any, summary: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(run.__name__.strip("_"), help=summary, description=summary)
+        own.set_defaults(run=run)
+        return own
 
-    fit = commands.add_parser("fit", help="fit a study file, and write a results folder")
-    fit.add_argument("study", type=Path, help="a TOML file")
-    fit.add_argument("--out", type=Path, required=True, help="a new folder for the results")
+    demo = command(_demo, "simulate a paper's data, fit it, write the report")
+    demo.add_argument("name", nargs="?", choices=DEMOS, default="factor")
+    demo.add_argument("--out", type=_path, default="casemix-demo", help="default: %(default)s")
 
-    for command in (demo, fit):
-        command.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    fit = command(_fit, "fit a study file, and write a results folder")
+    fit.add_argument("study", type=_path, help="a TOML file")
+    fit.add_argument("--out", type=_path, required=True, help="a new folder for the results")
+
+    score = command(_score, "add each patient's risk to a table")
+    score.add_argument("model", type=_path, help=MODEL)
+    score.add_argument("table", type=_path)
+    score.add_argument("--out", type=_path, required=True, help="a .csv, .csv.gz or .parquet file")
+    score.add_argument(
+        "--reasons", type=int, default=0, metavar="N", help="name the main predictors"
+    )
+    score.add_argument(
+        "--missing", nargs="+", default=[], metavar="CODE", help="more codes for unknown"
+    )
+    score.add_argument("--decimal", choices=".,", help="the decimal mark, if it is ambiguous")
+    score.add_argument("--sheet", help="the sheet of a workbook")
+
+    sql = command(_sql, "print a risk model as a SQL expression")
+    sql.add_argument("model", type=_path, help=MODEL)
+    sql.add_argument("--dialect", default="duckdb", help="postgres, tsql, spark, bigquery, ...")
+
+    for own in (demo, fit, score):
+        own.add_argument("--overwrite", action="store_true", help="replace earlier results")
     return parser
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _demo(given: argparse.Namespace) -> int:
+    from casemix.data.results import check_destination
+    from casemix.demo import demo
+
+    check_destination(given.out, overwrite=given.overwrite)
+    return _reported(demo(given.name, given.out, overwrite=given.overwrite), given.out)
+
+
+def _fit(given: argparse.Namespace) -> int:
     from casemix.data.results import check_destination
     from casemix.study import read_study
 
-    folder, overwrite = arguments.out.expanduser(), arguments.overwrite
-    check_destination(folder, overwrite=overwrite)
-    warnings.simplefilter("ignore", UntrustedFitWarning)  # the verdict is printed below
-    if arguments.command == "demo":
-        from casemix.demo import demo
+    check_destination(given.out, overwrite=given.overwrite)
+    study = read_study(given.study)
+    inputs = filter(None, [given.study, study.data, study.validation])
+    if any(path.resolve().is_relative_to(given.out.resolve()) for path in inputs):
+        raise InputError("The results would replace the study or its data. Name a new folder.")
+    fit = study.fit()
+    return _reported(fit, fit.save(given.out, overwrite=given.overwrite))
 
-        fit = demo(arguments.name, folder, overwrite=overwrite)
-    else:
-        study = read_study(arguments.study)
-        if any(p.resolve().is_relative_to(folder.resolve()) for p in (arguments.study, study.data)):
-            raise InputError("The results would replace the study or its data. Name a new folder.")
-        fit = study.fit()
-        fit.save(folder, overwrite=overwrite)
+
+def _reported(fit: Any, folder: Path) -> int:
     print(f"{fit}\n\nReport: {folder / 'report.html'}")
     return DONE if fit.trusted else UNTRUSTED
 
 
+def _score(given: argparse.Namespace) -> int:
+    from casemix.risk_score import RiskScore
+
+    model = RiskScore.load(given.model)
+    options = {key: vars(given)[key] for key in "reasons overwrite missing decimal sheet".split()}
+    scored = model.score_file(given.table, given.out, **options)
+    print(f"Scored {scored.rows:,} rows into {given.out}.", *scored.notes, sep="\n")
+    return _status(model.problems + scored.problems)
+
+
+def _sql(given: argparse.Namespace) -> int:
+    from casemix.risk_score import RiskScore
+
+    model = RiskScore.load(given.model)
+    print(model.sql(given.dialect))
+    return _status(model.problems)
+
+
+def _status(problems: list[str]) -> int:
+    if problems:
+        print("NOT TO BE TRUSTED.", *problems, sep="\n", file=sys.stderr)
+    return UNTRUSTED if problems else DONE
+
+
 def main(argv: list[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    given = _parser().parse_args(argv)
     logger = logging.getLogger("casemix")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
+    warnings.simplefilter("ignore", UntrustedFitWarning)  # each command prints its verdict
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop cleans up too
     try:
-        return _run(arguments)
+        return int(given.run(given))
     except InputError as error:
         status, message = BAD_INPUT, str(error)
     except OSError as error:

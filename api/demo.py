@@ -1,6 +1,7 @@
 """`casemix demo`: simulate a paper's study, fit it, and keep everything needed to do it again."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import tomli_w
@@ -8,37 +9,64 @@ import tomli_w
 from casemix.data.results import new_results
 from casemix.data.simulate import simulate_factor
 from casemix.data.simulate_classes import simulate_latent_class
+from casemix.data.simulate_risk import simulate_risk
 from casemix.factor_model import FactorModel
 from casemix.fit import Fit
 from casemix.latent_class import LatentClassModel
+from casemix.risk_model import RiskModel
+
+
+class _Demo(NamedTuple):
+    fit: Fit
+    study: dict
+    tables: dict[str, pd.DataFrame]  # by file name
+    against_truth: str
 
 
 def demo(name: str, folder: Path, *, overwrite: bool) -> Fit:
-    fit, study, patients, what, truth = {"factor": _factor, "latent_class": _latent_class}[name]()
-    lower, upper = truth.pop("lower"), truth.pop("upper")
-    covered = truth[what].between(lower, upper).mean()
-    fit.summary["notes"].append(
-        f"These patients are simulated. The 95% intervals cover {covered:.0%} of the true {what}s."
-    )
-    with new_results(folder, fit.summary, overwrite=overwrite) as draft:
-        fit._write(draft)
-        patients.to_parquet(draft / "patients.parquet")
-        truth.to_csv(draft / f"true_{what}s.csv", index=False)
-        keys = {"model": name, "data": "patients.parquet"} | study
+    made = {"factor": _factor, "latent_class": _latent_class, "risk": _risk}[name]()
+    made.fit.summary["notes"].append(f"These patients are simulated. {made.against_truth}")
+    with new_results(folder, made.fit.summary, overwrite=overwrite) as draft:
+        made.fit._write(draft)
+        for file, table in made.tables.items():
+            (table.to_csv if file.endswith(".csv") else table.to_parquet)(draft / file, index=False)
+        keys = {"model": name, "data": "patients.parquet"} | made.study
         (draft / "study.toml").write_text(tomli_w.dumps(keys))
-    return fit
+    return made.fit
 
 
-def _factor() -> tuple[Fit, dict, pd.DataFrame, str, pd.DataFrame]:
+def _coverage(truth: pd.Series, lower: pd.Series, upper: pd.Series) -> str:
+    covered = truth.between(lower, upper).mean()
+    return f"The 95% intervals cover {covered:.0%} of the true {truth.name}s."
+
+
+def _factor() -> _Demo:
     simulated = simulate_factor()
     fit = FactorModel(**simulated.study).fit(simulated.patients)
-    truth = simulated.scores.merge(fit.scores()[["unit", "period", "factor", "lower", "upper"]])
-    return fit, simulated.study, simulated.patients, "score", truth
+    both = simulated.scores.merge(fit.scores()[["unit", "period", "factor", "lower", "upper"]])
+    tables = {"patients.parquet": simulated.patients, "true_scores.csv": simulated.scores}
+    return _Demo(
+        fit, simulated.study, tables, _coverage(both["score"], both["lower"], both["upper"])
+    )
 
 
-def _latent_class() -> tuple[Fit, dict, pd.DataFrame, str, pd.DataFrame]:
+def _latent_class() -> _Demo:
     simulated = simulate_latent_class()
     fit = LatentClassModel(**simulated.study).fit(simulated.patients)
-    units = fit.units()
-    truth = simulated.units.assign(lower=units["effect_lower"], upper=units["effect_upper"])
-    return fit, simulated.study, simulated.patients, "effect", truth
+    units, truth = fit.units(), simulated.units
+    covered = _coverage(truth["effect"], units["effect_lower"], units["effect_upper"])
+    tables = {"patients.parquet": simulated.patients, "true_effects.csv": truth}
+    return _Demo(fit, simulated.study, tables, covered)
+
+
+def _risk() -> _Demo:
+    simulated = simulate_risk()
+    fit = RiskModel(**simulated.study).fit(simulated.development, validation=simulated.validation)
+    true, kept = (set(own["term"][1:]) for own in (simulated.coefficients, fit.coefficients()))
+    tables = {
+        "patients.parquet": simulated.development,
+        "validation.parquet": simulated.validation,
+        "true_coefficients.csv": simulated.coefficients,
+    }
+    found = f"Of the {len(true)} true predictors, {len(true & kept)} are among the {len(kept)} kept."
+    return _Demo(fit, simulated.study | {"validation": "validation.parquet"}, tables, found)

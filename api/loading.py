@@ -7,9 +7,15 @@ from casemix.data.errors import InputError
 from casemix.data.results import read_results
 from casemix.factor_fit import FactorFit
 from casemix.latent_class import LatentClassFit
+from casemix.risk_fit import RiskFit
 from casemix.smr import SmrFit
 
-FITS: dict[str, Any] = {"factor": FactorFit, "latent_class": LatentClassFit, "smr": SmrFit}
+FITS: dict[str, Any] = {
+    "factor": FactorFit,
+    "latent_class": LatentClassFit,
+    "risk": RiskFit,
+    "smr": SmrFit,
+}
 
 
 def load(folder: str | Path) -> Any:

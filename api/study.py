@@ -10,10 +10,16 @@ from casemix.data.errors import InputError, suggestion
 from casemix.data.spec import Spec
 from casemix.factor_model import FactorModel
 from casemix.latent_class import LatentClassModel
+from casemix.risk_model import RiskModel
 from casemix.smr import SmrModel
 
-MODELS: dict[str, Any] = {"factor": FactorModel, "latent_class": LatentClassModel, "smr": SmrModel}
-OWN_KEYS = ["model", "data", "fit", "compare"]
+MODELS: dict[str, Any] = {
+    "factor": FactorModel,
+    "latent_class": LatentClassModel,
+    "risk": RiskModel,
+    "smr": SmrModel,
+}
+OWN_KEYS = ["model", "data", "validation", "fit", "compare"]
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,12 @@ class Study:
     data: Path
     settings: dict[str, Any]
     compare: CompareSpec | None = None
+    validation: Path | None = None
 
     def fit(self, **settings: Any) -> Any:
         """Fit the study. Keywords take the place of those in its `[fit]` table."""
+        if self.validation:
+            settings = {"validation": self.validation} | settings
         if self.compare is None:
             return self.model.fit(self.data, **self.settings | settings)
         arguments = dict(self.compare) | self.settings | settings
@@ -47,7 +56,9 @@ def read_study(path: str | Path) -> Study:
     name, data, settings = keys.pop("model", None), keys.pop("data", None), keys.pop("fit", {})
     if not isinstance(name, str) or name not in MODELS:
         raise InputError(f"{path.name} must name its `model`. {suggestion(str(name), MODELS)}")
-    if not (isinstance(data, str) and isinstance(keys.get("unit_data", ""), str)):
+    if not all(
+        isinstance(t, str) for t in (data, keys.get("unit_data", ""), keys.get("validation", ""))
+    ):
         raise InputError(f'{path.name} must name its tables as files: data = "patients.csv".')
     _checked(MODELS[name].Settings, "fit", settings)
     if "compare" in keys and name != "factor":
@@ -57,7 +68,9 @@ def read_study(path: str | Path) -> Study:
     compare = _checked(CompareSpec, "compare", keys.pop("compare")) if "compare" in keys else None
     if "unit_data" in keys:
         keys["unit_data"] = path.parent / Path(keys["unit_data"]).expanduser()
-    return Study(MODELS[name](**keys), path.parent / Path(data).expanduser(), settings, compare)
+    validation = keys.pop("validation") if name == "risk" and "validation" in keys else None
+    data, validation = (own and path.parent / Path(own).expanduser() for own in (data, validation))
+    return Study(MODELS[name](**keys), Path(data), settings, compare, validation or None)
 
 
 def _checked[Table: Spec](spec: type[Table], key: str, given: Any) -> Table:

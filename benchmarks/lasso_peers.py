@@ -1,4 +1,4 @@
-"""One Python tool's 10-fold path on the files of lasso_speed.py: `lasso_peers.py TOOL FOLDER CORES`.
+"""One tool's 10-fold path on the files of lasso_speed.py: `lasso_peers.py TOOL FOLDER CORES`.
 
 Each peer runs its eleven fits side by side, with the same folds, λ values and standardising.
 """

@@ -89,7 +89,9 @@ def compare(shape, python, folder):
             print(f"{tool}: {ended} after {seconds:.1f} s, {seconds / ours:.1f}x", flush=True)
             continue
         gap = np.abs(np.fromfile(f"{folder}/{tool}.bin") - curve).max() / np.ptp(curve)
-        print(f"{tool}: {seconds:.1f} s, {seconds / ours:.1f}x; CV curve off by {gap:.2%}", flush=True)
+        print(
+            f"{tool}: {seconds:.1f} s, {seconds / ours:.1f}x; CV curve off by {gap:.2%}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import csv
 import gzip
 import hashlib
 import io
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from casemix.data.errors import InputError, listing, row_numbers, suggestion
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows of titles and notes that may stand above the header
+CELLS_AT_ONCE, CHARACTERS_AT_ONCE = 10_000_000, 16_000_000
 TEXT = {".csv", ".tsv", ".txt", ".tab", ".psv", ".dat", ".gz"}
 EXCEL = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 PARQUET = {".parquet", ".pq"}
@@ -33,7 +34,7 @@ class Source:
 
     name: str
     frame: pd.DataFrame
-    sha256: str
+    sha256: str = ""
     separator: str | None = None
 
 
@@ -50,7 +51,7 @@ def positions(names: Iterable[object], known: Iterable[object]) -> np.ndarray:
     return np.array([place.get(label(n), place.get(fold(label(n)), -1)) for n in names], dtype=int)
 
 
-def read_source(source: Any, *, key: str, sheet: str | None = None) -> Source:
+def read_source(source: Any, key: str, sheet: str | None = None) -> Source:
     """Read a pandas or Polars frame, or a file whose header is the row that names `key`."""
     if not isinstance(source, str | Path):
         frame = _from_frame(source)
@@ -59,27 +60,57 @@ def read_source(source: Any, *, key: str, sheet: str | None = None) -> Source:
         return Source("the data frame", frame, digest.hexdigest())
 
     path = Path(source).expanduser()
+    batches = list(read_batches(path, key, sheet, whole=True))
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    frame = pd.concat([batch.frame for batch in batches])
+    return replace(batches[0], frame=frame, sha256=digest.hexdigest())
+
+
+def read_batches(
+    path: Path, key: str, sheet: str | None = None, *, whole: bool = False
+) -> Iterator[Source]:
+    """A file's rows, a few at a time if it is text or Parquet."""
     kind = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"There is no file {str(path)!r}. Check its name and folder.")
     if kind not in (known := TEXT | EXCEL | PARQUET | STATISTICAL):
         raise InputError(f"Cannot read {path.name!r}. Save it as {listing(sorted(known), 30)}.")
-    separator = None
     try:
         if kind in TEXT:
-            frame, separator = _read_text(path, key)
+            yield from _read_text(path, key, whole)
         elif kind in EXCEL:
-            frame = _read_excel(path, key, sheet)
+            yield Source(path.name, _read_excel(path, key, sheet))
         else:
-            frame = pd.read_parquet(path) if kind in PARQUET else _read_statistical(path)
-            frame = _from_frame(frame)
-            frame.index = pd.RangeIndex(1, len(frame) + 1)
+            done = 0
+            for frame in (
+                _read_parquet(path, whole) if kind in PARQUET else [_read_statistical(path)]
+            ):
+                frame = _from_frame(frame).set_axis(pd.RangeIndex(done + 1, done + len(frame) + 1))
+                done += len(frame)
+                yield Source(path.name, frame)
     except (InputError, MemoryError):
         raise
+    except UnicodeError:
+        raise InputError(f"Cannot read {path.name!r} as text. Save it as UTF-8.") from None
     except Exception as error:  # each format's library has its own errors
         raise InputError(f"Cannot read {path.name!r} as a {kind} file: {error}") from None
-    with path.open("rb") as file:
-        return Source(path.name, frame, hashlib.file_digest(file, "sha256").hexdigest(), separator)
+
+
+def _read_parquet(path: Path, whole: bool) -> Iterator[pd.DataFrame]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        if whole or not file.metadata.num_rows:
+            yield file.read().to_pandas()
+            return
+        for batch in file.iter_batches(1 + CELLS_AT_ONCE // len(file.schema_arrow)):
+            yield batch.to_pandas(types_mapper=_same_in_every_batch)
+
+
+def _same_in_every_batch(kind: pa.DataType) -> Any:
+    """Otherwise a batch with a gap would turn identifiers into floats."""
+    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
 
 
 def _from_frame(source: Any) -> pd.DataFrame:
@@ -97,7 +128,7 @@ def _from_frame(source: Any) -> pd.DataFrame:
 
 def _names_key(cells: Iterable[object], key: str) -> bool:
     names = [fold(cell) for cell in cells if fold(cell)]
-    return len(names) > 1 and fold(key) in names
+    return len(names) > 1 and (not key or fold(key) in names)
 
 
 def _no_header(path: Path, key: str, rows: Iterable[list[str]]) -> InputError:
@@ -106,15 +137,43 @@ def _no_header(path: Path, key: str, rows: Iterable[list[str]]) -> InputError:
     return InputError(f"{path.name} has no column {key!r}. {hint}")
 
 
-def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
-    raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    decoded = charset_normalizer.from_bytes(
-        raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False
-    ).best()
-    if decoded is None:
-        raise InputError(f"Cannot read {path.name!r} as text. Save it as UTF-8.")
-    text = str(decoded)
+def _read_text(path: Path, key: str, whole: bool) -> Iterator[Source]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rb") as file:
+        start = file.read(-1 if whole else 4 * CHARACTERS_AT_ONCE)
+        start += b"" if whole or b"\0" in start else file.readline()  # so as not to cut a letter
+        decoded = charset_normalizer.from_bytes(
+            start,
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            threshold=1,
+            preemptive_behaviour=False,
+        ).best()
+        if decoded is None:
+            raise UnicodeError
+        file.seek(0)
+        stream = io.TextIOWrapper(file, decoded.encoding.replace("utf_8", "utf_8_sig"), newline="")
+        del start, decoded
+        text = _next_rows(stream)
+        done, separator, names = _header(path, key, text)
+        skip = done
+        while text:
+            frame = _parse_text(path, text, separator, names, skip, done - skip)
+            yield Source(path.name, frame, separator=separator)
+            text, skip, done = _next_rows(stream), 0, done + len(frame)
 
+
+def _next_rows(stream: io.TextIOWrapper) -> str:
+    """Whole lines, up to one that ends outside quotes."""
+    lines = [stream.read(CHARACTERS_AT_ONCE) + stream.readline()]
+    quotes = lines[0].count('"')
+    while quotes % 2 and len(lines) < 10_000:
+        lines.append(stream.readline())
+        quotes += lines[-1].count('"')
+    return "".join(lines)
+
+
+def _header(path: Path, key: str, text: str) -> tuple[int, str, list[str]]:
+    """Its line, the separator, and the names."""
     top = islice(io.StringIO(text[:2_000_000], newline=None), HEADER_WITHIN)
     splits = [
         (line_number, separator, next(csv.reader([line], delimiter=separator), []))
@@ -122,20 +181,26 @@ def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
         for separator in SEPARATORS
     ]
     header = next((split for split in splits if _names_key(split[2], key)), None)
+    if header is None and splits and [fold(key)] == list(map(fold, splits[0][2])):
+        return splits[0]  # a table of one column
     if header is None:
         raise _no_header(path, key, [cells for _, _, cells in splits])
-    header_line, separator, names = header
+    return header
 
+
+def _parse_text(
+    path: Path, text: str, separator: str, names: list[str], skip: int, before: int
+) -> pd.DataFrame:
     def note_ragged(row: Any) -> str:
         if row.text.strip(SEPARATORS + " "):
-            ragged.append(row.number)
+            ragged.append(before + row.number)
         return "skip"
 
     ragged: list[int] = []
     positions = [str(position) for position in range(len(names))]
     frame = pyarrow.csv.read_csv(
         pa.py_buffer(text.encode() + b"\n" * (not text.endswith(("\n", "\r")))),
-        pyarrow.csv.ReadOptions(column_names=positions, skip_rows=header_line, use_threads=False),
+        pyarrow.csv.ReadOptions(column_names=positions, skip_rows=skip, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             newlines_in_values=True,
@@ -149,12 +214,12 @@ def _read_text(path: Path, key: str) -> tuple[pd.DataFrame, str]:
             f"{path.name}: {row_numbers(ragged)} must have the header's {len(names)} cells. "
             f"Remove notes and totals, and put quotes around cells that contain {separator!r}."
         )
-    frame.columns, frame.index = names, frame.index + header_line + 1
+    frame.columns, frame.index = names, frame.index + before + skip + 1
     if len(frame) and "\n" in frame.iloc[-1, -1] and '"' not in text[-10:]:
         raise InputError(
             f"{path.name}: a quote in row {frame.index[-1]} is never closed. Close it."
         )
-    return frame, separator
+    return frame
 
 
 def _read_excel(path: Path, key: str, sheet: str | None) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The arguments of the models with one outcome: standardised ratios, and latent classes."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
-from pandas.api.types import is_string_dtype
 
 from casemix.data.errors import InputError, listing
+from casemix.data.writing import as_spreadsheet_text
 
 FORMAT_VERSION = 1
 SUMMARY, DRAWS = "summary.json", "draws.nc"
@@ -84,18 +84,11 @@ def write_tables(folder: Path, tables: dict[str, pd.DataFrame], draws: xr.DataTr
     """Each table as CSV for people, and again beside the draws, where no spreadsheet alters it."""
     stored = draws.copy()
     for name, table in tables.items():
-        texts = {c: _as_spreadsheet_text(table[c]) for c in table if is_string_dtype(table[c])}
-        table.assign(**texts).to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
+        as_spreadsheet_text(table).to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
         counts = [c for c in table if isinstance(table[c].dtype, pd.Int64Dtype)]  # may be blank
         columns = {c: ("row", table[c].to_numpy(float if c in counts else None)) for c in table}
         stored[f"tables/{name}"] = xr.Dataset(columns, attrs={"counts": " ".join(counts)})
     stored.to_netcdf(folder / DRAWS, engine="h5netcdf")
-
-
-def _as_spreadsheet_text(text: pd.Series) -> pd.Series:
-    """A leading apostrophe stops a spreadsheet from running a label as a formula."""
-    formula = text.str.match(r"[-+=@\t\r]") & pd.to_numeric(text, errors="coerce").isna()
-    return text.mask(formula, "'" + text)
 
 
 def _read_summary(folder: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from casemix.data.spec import FormulaSpec, Names, SamplerSpec, Spec, Values, as_list
+from casemix.data.spec import FormulaSpec, Names, SamplerSpec, Spec, TableSpec, Values, as_list
 
 MOST_FOLDS, MOST_CANDIDATES = 200, 5000
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -19,6 +19,10 @@ class ValidationSpec(Spec):
     compare_with: Names = []
     review: Annotated[list[Positive], BeforeValidator(as_list)] = [0.01, 0.05, 100]
     weights: str | None = None
+
+
+class JudgingSpec(TableSpec, ValidationSpec):
+    """The keys for judging a finished model on a table."""
 
 
 class RiskSpec(FormulaSpec, ValidationSpec):

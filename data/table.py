@@ -1,6 +1,7 @@
 """The table that every model reads from: checked columns, and an account of every row."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from casemix.data.cells import as_categories, as_text, label, parse_numbers
 from casemix.data.errors import InputError, listing, row_numbers, suggestion
-from casemix.data.reading import fold, read_source
+from casemix.data.reading import Source, fold, read_source
 from casemix.data.spec import TableSpec
 
 YES, NO = ["1", "yes", "y", "true", "t"], ["0", "no", "n", "false", "f"]
@@ -19,23 +20,24 @@ class Table:
     """A user's table after `keep` and `drop`. Columns of `unit_data` read like its own."""
 
     def __init__(self, data: Any, spec: TableSpec, *, key: str) -> None:
-        self.spec, self.key = spec, key
-        self.source = read_source(data, key=key, sheet=spec.sheet)
+        self.source = data if isinstance(data, Source) else read_source(data, key, spec.sheet)
+        self.spec, self.key = spec, (key := key or self.source.frame.columns[0])
         self.frame = self.source.frame
         self.set_aside: dict[str, int] = {}
         self.notes: list[str] = []
         self.traits = None if spec.unit_data is None else self._read_traits()
 
-        keyless = as_text(self._raw(key)).isna()
+        keys = self.raw(key)
+        keyless = (keys if is_numeric_dtype(keys) else as_text(keys)).isna()
         empty = self.frame[keyless].astype("str").apply(as_text).isna().all(axis=1)
         self.remove(empty.reindex(self.frame.index, fill_value=False).to_numpy(bool), "empty rows")
         named = [*spec.event, *spec.categorical, *spec.exclude, *filter(None, [spec.group])]
         for name in [*named, *(spec.missing if isinstance(spec.missing, dict) else [])]:
-            self._raw(name)
+            self.raw(name)
         for name, values in spec.keep.items():
-            self.remove(~self._listed(name, values, "keep"), f"not listed in keep.{name}")
+            self.remove(~self.listed(name, values, "keep"), f"not listed in keep.{name}")
         for name, values in spec.drop.items():
-            self.remove(self._listed(name, values, "drop"), f"listed in drop.{name}")
+            self.remove(self.listed(name, values, "drop"), f"listed in drop.{name}")
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -54,10 +56,16 @@ class Table:
             gone = "".join(f" {count:,} set aside: {why}." for why, count in self.set_aside.items())
             raise InputError(f"No rows of {self.source.name} are left to use.{gone}")
 
+    def subset(self, rows: np.ndarray) -> "Table":
+        """Some of the rows. Notes on them are the whole table's."""
+        part = copy(self)
+        part.frame = self.frame.iloc[rows]
+        return part
+
     def refuse(self, rows: np.ndarray, name: str, fault: str, cure: str) -> None:
         """If any of `rows` is true, raise an error with the column, the rows and the cure."""
         if rows.any():
-            found = listing(as_text(self._raw(name)[rows]).dropna().unique(), most=3)
+            found = listing(as_text(self.raw(name)[rows]).dropna().unique(), most=3)
             raise InputError(
                 f"Column {name!r} of {self.source.name} has {fault} in "
                 f"{row_numbers(self.frame.index[rows])}{': ' * bool(found)}{found}. {cure}"
@@ -68,7 +76,7 @@ class Table:
         lacking = self.blank(name) & where
         if self.spec.incomplete == "drop":
             return self.remove(lacking, f"no value for {name}")
-        if self.spec.missing and as_text(self._raw(name)[lacking]).notna().any():
+        if self.spec.missing and as_text(self.raw(name)[lacking]).notna().any():
             cure += "If that is a real value here, give `missing` by column: { column = [...] }. "
         cure += 'Fill in the values, or set such rows aside with incomplete = "drop".'
         return self.refuse(lacking, name, "no value", cure)
@@ -86,14 +94,19 @@ class Table:
 
     def column(self, name: str) -> pd.Series:
         """Numbers or trimmed text, missing where a cell is empty or listed in `missing`."""
-        column = self._raw(name)
+        column = self.raw(name)
         if is_bool_dtype(column):
             column = column.astype("Float64")
         column = column if is_numeric_dtype(column) else as_text(column)
-        codes = self.spec.missing
-        if isinstance(codes, dict):
-            codes = _entry(codes, name)
+        codes = self.missing_codes(name)
         return column.mask(self._matches(column, codes)) if codes else column
+
+    def missing_codes(self, name: str) -> list[Any]:
+        codes = self.spec.missing
+        return _entry(codes, name) if isinstance(codes, dict) else codes
+
+    def event_codes(self, name: str) -> list[Any]:
+        return _entry(self.spec.event, name)
 
     def blank(self, name: str) -> np.ndarray:
         return self.column(name).isna().to_numpy()
@@ -127,8 +140,8 @@ class Table:
         """1 for an event, 0 for none, NaN where missing."""
         column = self.column(name)
         known = column.notna().to_numpy()
-        if events := _entry(self.spec.event, name):
-            event = self._listed(name, events, "event")
+        if events := self.event_codes(name):
+            event = self.listed(name, events, "event")
             if len(others := as_text(column[known & ~event]).unique()) > 1:
                 self.notes.append(f"In {name}, all of {listing(others)} count as no event.")
         else:
@@ -148,7 +161,7 @@ class Table:
     def labels(self, name: str) -> pd.Categorical:
         """Categories in their natural order, with their leading zeros."""
         labels = as_categories(as_text(self.column(name)))
-        if not self._declared_categorical(name):
+        if not self.declared_categorical(name):
             twins = labels.categories[labels.categories.str.casefold().duplicated()]
             self.refuse(
                 labels.isin(twins),
@@ -160,12 +173,12 @@ class Table:
 
     def covariate(self, name: str, *, categorical: bool = False) -> np.ndarray | pd.Categorical:
         """Categories if the column mostly holds text, and otherwise numbers."""
-        raw = self._raw(name)
+        raw = self.raw(name)
         if isinstance(raw.dtype, pd.CategoricalDtype):
             labels = self.labels(name)
             declared = dict.fromkeys(map(label, raw.cat.categories))
             return labels.reorder_categories([c for c in declared if c in labels.categories])
-        if categorical or self._declared_categorical(name):
+        if categorical or self.declared_categorical(name):
             return self.labels(name)
         if is_numeric_dtype(column := self.column(name)):
             return self.numbers(name)
@@ -182,10 +195,10 @@ class Table:
             self.refuse(text, name, "text among numbers", cure)
         return self.numbers(name)
 
-    def _declared_categorical(self, name: str) -> bool:
+    def declared_categorical(self, name: str) -> bool:
         return fold(name) in map(fold, self.spec.categorical)
 
-    def _raw(self, name: str) -> pd.Series:
+    def raw(self, name: str) -> pd.Series:
         names = list(self.frame.columns)
         same = [n for n in names if n == name] or [n for n in names if fold(n) == fold(name)]
         if len(same) > 1:
@@ -194,7 +207,7 @@ class Table:
             return self.frame[same[0]]
         if self.traits and name in self.traits:
             by_unit = self.traits.column(name).set_axis(as_text(self.traits.column(self.key)))
-            return by_unit.reindex(as_text(self._raw(self.key))).set_axis(self.frame.index)
+            return by_unit.reindex(as_text(self.raw(self.key))).set_axis(self.frame.index)
         names += list(self.traits.frame.columns) if self.traits else []
         raise InputError(f"{self.source.name} has no column {name!r}. {suggestion(name, names)}")
 
@@ -202,7 +215,11 @@ class Table:
         if is_numeric_dtype(column):
             return column.to_numpy(dtype=float, na_value=np.nan)
         semicolons = self.source.separator == ";"
-        return parse_numbers(column, decimal=self.spec.decimal, semicolons=semicolons)
+        codes, distinct = pd.factorize(column)  # most columns hold few different cells
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        text = pd.Series(distinct, column.index[first], name=column.name)
+        values = parse_numbers(text, decimal=self.spec.decimal, semicolons=semicolons)
+        return np.append(values, np.nan)[codes]
 
     def _matches(self, column: pd.Series, values: Iterable[Any]) -> np.ndarray:
         """Text matches in any letter case, and a number however it is written."""
@@ -219,8 +236,8 @@ class Table:
                 match |= pd.to_numeric(text.str.replace(",", "."), errors="coerce").isin(numbers)
         return np.append(match, False)[codes]
 
-    def _listed(self, name: str, values: list[Any], key: str) -> np.ndarray:
-        column = self._raw(name)
+    def listed(self, name: str, values: list[Any], key: str) -> np.ndarray:
+        column = self.raw(name)
         distinct = column.drop_duplicates()
         if absent := [value for value in values if not self._matches(distinct, [value]).any()]:
             message = f"`{key}` lists {listing(absent)}, which column {name!r} does not have."

@@ -12,6 +12,8 @@ from scipy import fft
 from scipy.special import logsumexp, ndtri
 
 VALUES_AT_ONCE = 2_000_000
+PARETO_K_ALLOWED = 0.7
+EFFICIENCY_NEEDED = 0.5  # below this, resampling wastes more than a closer approximation costs
 
 
 def convergence(draws: xr.DataArray) -> xr.Dataset:
@@ -80,6 +82,19 @@ class Weights(NamedTuple):
     weights: np.ndarray
     pareto_k: float | None  # None where the weights are all but equal, and so have no tail
     efficiency: float  # effective draws for each draw
+
+    @property
+    def usable(self) -> bool:
+        return self.efficiency > EFFICIENCY_NEEDED and (self.pareto_k or 0) < PARETO_K_ALLOWED
+
+
+def resampled(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """An index of (chain, draw). It is systematic and in order, so R-hat and ESS stay honest."""
+    chains, draws = weights.shape
+    ladder = weights.cumsum(1) / weights.sum(1, keepdims=True)
+    rungs = (np.arange(draws) + rng.random((chains, 1))) / draws
+    index = np.array(list(map(np.searchsorted, ladder, rungs))).clip(max=draws - 1)
+    return np.arange(chains)[:, None], index
 
 
 def importance_weights(log_weights: np.ndarray) -> Weights:

@@ -12,8 +12,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from casemix.data.errors import InputError, listing
-from casemix.diagnostics.convergence import importance_weights
-from casemix.diagnostics.verdict import PARETO_K_ALLOWED
+from casemix.diagnostics.convergence import PARETO_K_ALLOWED, importance_weights
 
 DRAWS = ["chain", "draw"]
 

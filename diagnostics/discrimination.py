@@ -32,20 +32,20 @@ class Outcomes:
         return float(self.weight @ values / self.weight.sum())
 
     def standard_error(self, influence: np.ndarray, least: float = 0) -> float:
-        """Of an estimate that each row moves by its `influence`.
+        """Of an estimate that each row moves by its `influence`, with `least` variance.
 
         Clusters may widen it but not narrow it, since a few of them give a noisy answer.
         """
-        variance = max(influence @ influence, least)
+        independent, inflation = influence @ influence, 1.0
         if self.cluster is not None:
             sums = np.bincount(self.cluster, influence)
             count = max(np.count_nonzero(sums), 2)
-            variance = max(variance, sums @ sums * count / (count - 1))
-        return float(np.sqrt(variance))
+            inflation = max(1, sums @ sums * count / (count - 1) / (independent or 1))
+        return float(np.sqrt(max(independent, least) * inflation))
 
 
 def concordance(score: np.ndarray, seen: Outcomes) -> tuple[float, np.ndarray]:
-    """The C-statistic, and each row's influence on it, whose squares add up to DeLong's variance."""
+    """The C-statistic, and each row's influence on it; their squares sum to DeLong's variance."""
     cases, controls = seen.cases, ~seen.cases
     case_weight, control_weight = seen.weight[cases], seen.weight[controls]
     case_weight, control_weight = (w / w.sum() for w in (case_weight, control_weight))
@@ -60,8 +60,11 @@ def concordance(score: np.ndarray, seen: Outcomes) -> tuple[float, np.ndarray]:
 
     of_cases = beaten(places[1], control_weight)[places[0]]
     of_controls = 1 - beaten(places[0], case_weight)[places[1]]
-    c, influence = float(case_weight @ of_cases), np.empty(len(score))
-    for rows, weight, share in (cases, case_weight, of_cases), (controls, control_weight, of_controls):
+    c, influence = float(np.clip(case_weight @ of_cases, 0, 1)), np.empty(len(score))
+    for rows, weight, share in (
+        (cases, case_weight, of_cases),
+        (controls, control_weight, of_controls),
+    ):
         influence[rows] = weight * (share - c) * np.sqrt(len(share) / max(len(share) - 1, 1))
     return c, influence
 
@@ -85,7 +88,9 @@ class Ranking:
     def curve(self, points: int) -> dict[str, np.ndarray]:
         """The ROC and precision-recall curves, thinned evenly along their length."""
         length = self.found / self.events + self.flagged / self.n
-        kept = np.unique(np.searchsorted(length, np.linspace(0, 2, points)).clip(1, len(length) - 1))
+        kept = np.unique(
+            np.searchsorted(length, np.linspace(0, 2, points)).clip(1, len(length) - 1)
+        )
         found, flagged = self.found[kept], self.flagged[kept]
         return {
             "threshold": self.threshold[kept],

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from casemix.diagnostics.convergence import importance_weights
+from casemix.diagnostics.convergence import PARETO_K_ALLOWED, importance_weights
 from casemix.diagnostics.scores import labelled, leagues
-from casemix.diagnostics.verdict import PARETO_K_ALLOWED
 
 # Multiples of (π*, c). As in the paper, first their ratio stays, and then π* does.
 NEAR = [(0.8, 0.8), (1.25, 1.25), (1, 0.8), (1, 1.25)]  # within reach of reweighting

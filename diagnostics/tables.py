@@ -37,7 +37,7 @@ def period_table(crude: xr.DataArray, rows: xr.DataArray) -> pd.DataFrame:
 
 
 def parameter_table(
-    posterior: xr.Dataset, convergence: dict[str, xr.Dataset], informed: xr.DataArray
+    posterior: xr.Dataset, convergence: dict[str, xr.Dataset], informed: xr.DataArray | None = None
 ) -> pd.DataFrame:
     """A row for each parameter, except where `informed` says that it only repeats its prior."""
     tables = []
@@ -45,7 +45,7 @@ def parameter_table(
         table = summarise(draws)
         for statistic in ("ess_bulk", "r_hat"):
             table[statistic] = convergence[str(name)][statistic].to_numpy().ravel()
-        if set(informed.dims) <= set(draws.dims):
+        if informed is not None and set(informed.dims) <= set(draws.dims):
             table = table[
                 informed.broadcast_like(convergence[str(name)]["r_hat"]).to_numpy().ravel()
             ]

@@ -12,7 +12,6 @@ ESS_NEEDED, ESS_NEEDED_ELSEWHERE = 400, 100
 # The largest of hundreds of R-hats passes 1.01 by chance, so only the few leading ones must not.
 R_HAT_ALLOWED, R_HAT_ALLOWED_ELSEWHERE = 1.01, 1.03
 DIVERGENT_SHARE_ALLOWED = 0.001
-PARETO_K_ALLOWED = 0.7
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,8 @@ class Mixing:
     ) -> None:
         self.by_variable = {str(name): convergence(draws) for name, draws in posterior.items()}
         self.divergences = int(diverging.sum())
-        self.diverged = self.divergences > DIVERGENT_SHARE_ALLOWED * diverging.size
+        self.divergent_share = self.divergences / diverging.size
+        self.diverged = self.divergent_share > DIVERGENT_SHARE_ALLOWED
         self.shortfall = 1.0  # how many times as many draws the chains seem to need
         problems, cautions = [], []
 

@@ -169,4 +169,6 @@ class Blocks:
 def _scale_rows(x: Any, factor: np.ndarray) -> Any:
     if not sparse.issparse(x):
         return x * factor[:, None]
-    return sparse.csr_array((x.data * factor.repeat(np.diff(x.indptr)), x.indices, x.indptr), x.shape)
+    return sparse.csr_array(
+        (x.data * factor.repeat(np.diff(x.indptr)), x.indices, x.indptr), x.shape
+    )

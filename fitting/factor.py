@@ -1,7 +1,6 @@
 """Fit the factor model: approximate, sample, correct, and go on until the chains converge."""
 
 from dataclasses import dataclass
-from math import ceil
 from typing import Any
 
 import jax
@@ -13,6 +12,7 @@ from casemix.data.panel import DiscreteRows, Panel
 from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.verdict import Mixing
 from casemix.fitting.approximation import Approximation
+from casemix.fitting.budget import next_run
 from casemix.fitting.exact_likelihood import ExactLikelihood
 from casemix.fitting.factor_density import FactorDensity, draw_effects
 from casemix.fitting.graphs import FlatModel
@@ -27,7 +27,6 @@ LEADING = {"loading", "rho", "rho_trend", "correlation"}
 SCATTER = {"strength": 1.5, "contrast": 0.7, "cross_loading": 0.3, "loading": 1.5, "rho": 1.0}
 SCORE_DRAWS_ALLOWED = 200_000_000  # a longer run stops at 0.8 GB of scores
 PILOT_DRAWS = 40
-HOPELESS = 0.2  # the share of divergent transitions from which no longer run is tried
 
 
 @dataclass(frozen=True)
@@ -119,15 +118,12 @@ def _converge(route: Route, label: "_Labeller", panel: Panel) -> tuple[xr.Datase
             posterior = label(kept := route.posterior())
             mixing = Mixing(posterior, kept.diverging, leading=LEADING, reported={"score"})
 
-        room = min(budget - spent, SCORE_DRAWS_ALLOWED // kept.score[:, 0].size - draws)
-        if kept.diverging.mean() > HOPELESS:
-            return posterior, mixing
-        if mixing.diverged and route.target_accept < 0.99 and spent + draws <= budget:
-            route.target_accept = 1 - (1 - route.target_accept) / 5
+        most = SCORE_DRAWS_ALLOWED // kept.score[:, 0].size
+        run = next_run(mixing, draws, route.target_accept, budget - spent)
+        if run and run.afresh:
+            route.target_accept, spent = run.target_accept, spent + run.draws
             route.discard()
-            spent += draws
-        elif mixing.shortfall > 1 and room > 0:
-            more = min(ceil(draws * min(1.4 * mixing.shortfall - 1, 1)), room)
+        elif run and (more := min(run.draws, most - draws)) > 0:
             draws, spent = draws + more, spent + more
         else:
             return posterior, mixing

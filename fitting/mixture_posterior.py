@@ -11,6 +11,7 @@ from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.classes import labelled
 from casemix.diagnostics.mixture import Mixture, Population
 from casemix.diagnostics.verdict import Mixing
+from casemix.fitting.budget import next_run
 from casemix.fitting.laplace import RIVAL_WITHIN, sample_root
 from casemix.fitting.mixture_likelihood import Likelihood, objective
 from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
@@ -91,13 +92,11 @@ def sample_mixture(
         last, root = points[:, -1], root @ sample_root(chains.points)
 
         room = int(settings.budget * draws) - spent
-        if found.mixing.diverged and target < 0.99 and room >= draws:
-            target, more = 1 - (1 - target) / 5, draws
-            kept, diverging = [[] for _ in last], diverging[:, :0]
-        elif found.mixing.shortfall > 1 and room >= 10:
-            more = min(len(kept[0]), room)
-        else:
+        if not (run := next_run(found.mixing, len(kept[0]), target, room)):
             return found
+        more, target = run.draws, run.target_accept
+        if run.afresh:
+            kept, diverging = [[] for _ in last], diverging[:, :0]
 
 
 def _gathered(

@@ -10,15 +10,12 @@ import jax
 import numpy as np
 
 from casemix.data.spec import SamplerSpec
-from casemix.diagnostics.convergence import Weights, importance_weights
-from casemix.diagnostics.verdict import PARETO_K_ALLOWED
+from casemix.diagnostics.convergence import Weights, importance_weights, resampled
 from casemix.fitting.exact_chain import ExactChain
 from casemix.fitting.factor_density import Effects, FactorDensity, draw_effects, marginal_gradient
 from casemix.fitting.laplace import sample_root
 from casemix.fitting.nuts import SAMPLERS, Request
 from casemix.fitting.progress import Progress
-
-EFFICIENCY_NEEDED = 0.5  # below this, resampling wastes more than the exact chain costs
 
 
 class Draws(NamedTuple):
@@ -138,18 +135,11 @@ class WeightedRoute(Route):
         return importance_weights(self.run.log_weight)
 
     def holds(self) -> bool:
-        _, pareto_k, efficiency = self.weights()
-        return efficiency > EFFICIENCY_NEEDED and (pareto_k or 0) < PARETO_K_ALLOWED
+        return self.weights().usable
 
     def posterior(self) -> Draws:
-        """Systematic resampling within each chain keeps the order, so R-hat and ESS stay honest."""
-        kept, weights = self.run, self.weights().weights
-        chains, draws = weights.shape
-        ladder = weights.cumsum(1) / weights.sum(1, keepdims=True)
-        rungs = (np.arange(draws) + self.job.rng.random((chains, 1))) / draws
-        index = np.array(list(map(np.searchsorted, ladder, rungs))).clip(max=draws - 1)
-        resampled = Draws(*(field[np.arange(chains)[:, None], index] for field in kept))
-        return resampled._replace(diverging=kept.diverging)
+        kept, index = self.run, resampled(self.weights().weights, self.job.rng)
+        return Draws(*(field[index] for field in kept))._replace(diverging=kept.diverging)
 
 
 class ExactRoute(Route):

@@ -146,4 +146,4 @@ def test_ctrl_c_leaves_nothing_behind(sampler, tmp_path):
     "path", sorted(Path(__file__).parents[2].glob("examples/*.toml")), ids=lambda p: p.name
 )
 def test_examples_are_valid_studies(path):
-    assert cm.read_study(path).model.unit
+    assert cm.read_study(path).data.parent == path.parent

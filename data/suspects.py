@@ -1,0 +1,116 @@
+"""Columns that `~ .` must not take for predictors: identifiers, dates, and copies of the outcome.
+
+A column that is named in the formula is never left out.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_float_dtype, is_integer_dtype
+
+from casemix.data.cells import as_text
+from casemix.data.table import Table
+
+IDENTIFIER, DATE, COPY, CODE = "an identifier", "a date", "a copy of the outcome", "a code"
+LOOKED_AT = 10_000  # rows of each outcome
+FEW = 50  # distinct values
+COPY_FROM = 0.98  # the C-statistic of a column by itself
+
+_WHOSE = "patient|person|subject|member|pat|pt|case|record|row|study|visit|enc|encounter|hosp|site"
+NAMED_KEY = re.compile(rf"(^|_)(id|key|mrn|ssn|uuid|guid|npi)$|^id_|^({_WHOSE})id$")
+NAMED_NUMBER = re.compile(
+    rf"(^|_)(nbr|nr|no|num|number)$|^({_WHOSE})_?(no|num|nbr)?$|^unnamed|^index$"
+)
+NAMED_CODE = re.compile(r"(^|_)(code|cd|zip|postcode)$")
+NAMED_DATE = re.compile(r"(^|_)(date|dt|dob|dod|datetime|timestamp)(_|$)|date$")
+NAMED_YEAR = re.compile(r"year|(^|_)yr(_|$)")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+WRITTEN_DATE = (
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|(19|20)\d\d[-/](0[1-9]|1[0-2])"
+    r"|(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?|(19|20)\d\d ?q[1-4]"
+    rf"|\d{{0,4}}[-/ ]?{_MONTH}[-/ .,\d]*\d\d)([ t:]\d.*)?"
+)
+
+
+def suspects(table: Table, names: list[str], y: np.ndarray) -> dict[str, str]:
+    """Why each of these columns is unfit, if it is. A `CODE` is fit, but only as a category."""
+    rng = np.random.default_rng(0)
+    sides = [rng.permutation(np.flatnonzero(y == side))[:LOOKED_AT] for side in (0, 1)]
+    rows = np.sort(np.concatenate(sides))
+    sample = table.subset(rows)
+    found = {name: _suspicion(sample, name, y[rows]) for name in names}
+    return {name: why for name, why in found.items() if why}
+
+
+def _suspicion(table: Table, name: str, y: np.ndarray) -> str | None:
+    column = table.column(name)
+    codes, distinct = pd.factorize(column)
+    distinct = pd.Series(distinct)
+    numbers = pd.to_numeric(distinct.replace(",", ".", regex=True), errors="coerce")
+    numbers = numbers.to_numpy(float, na_value=np.nan)
+    numeric = len(numbers) > 0 and np.isfinite(numbers).mean() > 0.9
+    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+    count, present = len(distinct), int((codes >= 0).sum())
+    whole = numeric and (np.nan_to_num(numbers) % 1 == 0).all()
+
+    if count > 1 and not table.declared_categorical(name):
+        if is_datetime64_any_dtype(table.raw(name)) or _are_dates(words, distinct, numbers):
+            return DATE
+        many = count > min(FEW, max(present / 5, 10))
+        if many and (NAMED_KEY.search(words) or (whole and NAMED_NUMBER.search(words))):
+            return IDENTIFIER
+        if not numeric and count > max(present / 3, 20):
+            return IDENTIFIER
+        if whole and _are_serial_numbers(numbers, present):
+            return IDENTIFIER
+    if _gives_outcome_away(codes, numbers if numeric else None, y):
+        return COPY
+    if whole and count > 2 and (NAMED_KEY.search(words) or NAMED_CODE.search(words)):
+        return None if table.declared_categorical(name) else CODE
+    return None
+
+
+def _are_dates(words: str, distinct: pd.Series, numbers: np.ndarray) -> bool:
+    if NAMED_DATE.search(words) and len(distinct) > 4:
+        return True
+    if NAMED_YEAR.search(words) and ((numbers >= 1900) & (numbers <= 2100)).all():
+        return True
+    if (is_float_dtype(distinct) or is_integer_dtype(distinct)) and numbers.min() < 190001:
+        return False
+    return bool(as_text(distinct.head(500)).str.lower().str.fullmatch(WRITTEN_DATE).mean() > 0.9)
+
+
+def _are_serial_numbers(numbers: np.ndarray, present: int) -> bool:
+    """Whole numbers that seldom repeat or that count upwards, but not amounts, which are skewed."""
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) < max(30, present / 20):
+        return False
+    evenly = np.abs(
+        np.sort(numbers - numbers.min()) / np.ptp(numbers) - np.linspace(0, 1, len(numbers))
+    )
+    if len(numbers) >= 150 and ((np.diff(numbers) > 0).all() or evenly.max() < 0.02):
+        return len(numbers) > max(present / 10, 400) or len(numbers) == present
+    in_order, skewed = (np.diff(numbers) > 0).all(), numbers.mean() > 1.1 * np.median(numbers)
+    return bool(len(numbers) >= 0.99 * present and (in_order or not skewed))
+
+
+def _gives_outcome_away(codes: np.ndarray, numbers: np.ndarray | None, y: np.ndarray) -> bool:
+    """Whether the values, or whether there is one, tell nearly every event from every other row."""
+    codes = codes + 1
+    events, others = np.bincount(codes, y), np.bincount(codes, 1 - y)
+    orders = (
+        []
+        if numbers is None
+        else [np.argsort(np.append(end, numbers)) for end in (-np.inf, np.inf)]
+    )
+    if len(events) <= max(3, min(y.sum(), len(y) - y.sum()) / 5):  # too few levels to fit by chance
+        orders.append(np.argsort(events / (events + others).clip(1)))
+    if not orders and not events[1:].any() * others[1:].any():
+        return bool(len(events) > 1 and min(events[0] / y.sum(), others[0] / others.sum()) < 0.02)
+    for order in orders:
+        below = others[order].cumsum() - others[order] / 2
+        c = events[order] @ below / (events.sum() * others.sum())
+        if max(c, 1 - c) >= COPY_FROM:
+            return True
+    return False

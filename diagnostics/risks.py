@@ -1,0 +1,47 @@
+"""Each patient's risk, its interval, and the predictors that raise it most."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from casemix.data.cells import as_text
+from casemix.data.equation import Equation
+from casemix.data.errors import InputError
+from casemix.data.predictors import Predictors
+from casemix.diagnostics.calibration import expit
+from casemix.diagnostics.validation import Z
+
+LEAST_REASON = 0.02  # in the log-odds, above an average patient's
+MOST_REASONS = 20
+
+
+def risk_columns(equation: Equation, predictors: Predictors, reasons: int) -> dict[str, Any]:
+    if not 0 <= reasons <= MOST_REASONS:
+        raise InputError(f"`reasons` is a number from 0 to {MOST_REASONS}.")
+    eta = predictors.log_odds(equation)
+    columns: dict[str, Any] = {"risk": expit(eta)}
+    if equation.covariance:  # the log-odds sum many coefficients, and are nearly normal
+        x = np.array([np.ones(len(eta)), *map(predictors.value, equation.terms)])
+        reach = Z * np.sqrt(np.einsum("pn,pn->n", np.array(equation.covariance) @ x, x).clip(0))
+        columns |= {"risk_lower": expit(eta - reach), "risk_upper": expit(eta + reach)}
+    return columns | (_reasons(equation, predictors, reasons) if reasons else {})
+
+
+def _reasons(equation: Equation, predictors: Predictors, count: int) -> dict[str, Any]:
+    """Each as "column = value". A reason is an association, and no cause."""
+    parts, n = predictors.contributions(equation), len(predictors.table)
+    sizes = np.column_stack([*parts.values(), np.full((n, count), LEAST_REASON)])
+    columns = {}
+    for place in range(1, count + 1):
+        largest, text = sizes.argmax(1), np.full(n, None)
+        for index, names in enumerate(parts):
+            if len(rows := np.flatnonzero(largest == index)):
+                own = predictors.table.subset(rows)
+                values = [
+                    f"{name} = " + as_text(own.column(name)).fillna("missing") for name in names
+                ]
+                text[rows] = sum((", " + value for value in values[1:]), values[0])
+        sizes[np.arange(n), largest] = -np.inf
+        columns[f"reason_{place}"] = pd.array(text, dtype="str")
+    return columns
