@@ -68,5 +68,7 @@ def _risk() -> _Demo:
         "validation.parquet": simulated.validation,
         "true_coefficients.csv": simulated.coefficients,
     }
-    found = f"Of the {len(true)} true predictors, {len(true & kept)} are among the {len(kept)} kept."
+    found = (
+        f"Of the {len(true)} true predictors, {len(true & kept)} are among the {len(kept)} kept."
+    )
     return _Demo(fit, simulated.study | {"validation": "validation.parquet"}, tables, found)

@@ -34,7 +34,7 @@ COUNTS = {
     "home_health_visits": (0.1, 0.4), "mental_social_work": (0.2, 0.9),
     "other_social_work": (0.3, 0.5), "mental_diagnoses": (1.6, 0.55), "beers_fills": (3, 0.5),
 }  # fmt: skip
-# The paper's nine predictors, with effects large enough to give a C-statistic near its own.
+# The paper's nine predictors. The effects are our own choice, and give a C-statistic of about 0.84.
 EFFECTS = {
     "ed_visits_3_months": 0.25, "mental_diagnoses": 0.2, "can_90_days": 0.5,
     "previous_admission": 1.9, "psychosis": 1.0, "bipolar": 1.2, "beers_fills": 0.03,

@@ -37,7 +37,9 @@ class Spec(BaseModel):
 
     def changed(self, **arguments: Any) -> Self:
         """A copy with other arguments, checked like any others."""
-        return type(self)(**{key: getattr(self, key) for key in type(self).model_fields} | arguments)
+        return type(self)(
+            **{key: getattr(self, key) for key in type(self).model_fields} | arguments
+        )
 
     @model_validator(mode="before")
     @classmethod

@@ -142,7 +142,7 @@ class Table:
         known = column.notna().to_numpy()
         if events := self.event_codes(name):
             event = self.listed(name, events, "event")
-            if len(others := as_text(column[known & ~event]).unique()) > 1:
+            if len(others := sorted(as_text(column[known & ~event]).unique())) > 1:
                 self.notes.append(f"In {name}, all of {listing(others)} count as no event.")
         else:
             codes, values = pd.factorize(column)

@@ -152,8 +152,8 @@ class _Factor:
             )
 
         try:
-            degree = max(basis(values).shape[1], 3) if name == "poly" else 3
-            degree = max(degree, ast.literal_eval(options.get("degree", "0")))
+            count = basis(values).shape[1]  # this first call places the knots
+            degree = count if name == "poly" else ast.literal_eval(options.get("degree", "3"))
             knots = np.clip(state.get("knots", []), values.min(), values.max())
             breaks = np.unique([values.min(), values.max(), *knots])
             share = (np.polynomial.chebyshev.chebpts1(degree + 1) + 1) / 2

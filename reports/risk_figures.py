@@ -89,7 +89,8 @@ def plot_decisions(decisions: pd.DataFrame) -> Plot:
     top = 1100 * decisions[["net_benefit", "treat_all"]].max().max()
     axis.set(title="Decision curve", xscale="log", ylim=(-top / 6, top))
     axis.set(
-        xlabel="The risk from which a team would act", ylabel="Net benefit, in events a 1,000 rows"
+        xlabel="The risk from which a team would act",
+        ylabel="Net benefit, in events for every 1,000 rows",
     )
     _log_percent(axis.xaxis, decisions["threshold"].min(), decisions["threshold"].max())
     axis.legend(title="Act on", frameon=False)

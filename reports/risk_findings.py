@@ -56,9 +56,7 @@ def performance_sentences(tables: dict[str, pd.DataFrame]) -> list[str]:
         * bool(pd.notna(last.calibration_slope))
     )
     top: Any
-    for top in (
-        tables["review"].query("by == 'all' and sample == @last.sample")[:2].itertuples()
-    ):
+    for top in tables["review"].query("by == 'all' and sample == @last.sample")[:2].itertuples():
         sentences.append(
             f"{where}: reviewing the top {top.top} ({top.patients:,.0f} rows) finds "
             f"{top.sensitivity:.0%} of the events; {percent(top.precision)} of those rows have one."

@@ -44,7 +44,9 @@ def test_terms_equal_formulaics(term):
 @pytest.mark.parametrize("as_text", [False, True])
 def test_the_sql_gives_the_same_risks_in_duckdb(model, as_text):
     table = untidy()
-    stored = table.astype("str").assign(bmi=table.bmi.astype("str").fillna("?")) if as_text else table
+    stored = (
+        table.astype("str").assign(bmi=table.bmi.astype("str").fillna("?")) if as_text else table
+    )
     found = duckdb.from_df(stored).select(model.sql() + " AS risk").df().risk
     np.testing.assert_allclose(found, model.predict(table).risk, rtol=1e-9)
 
@@ -64,7 +66,9 @@ def test_odd_names_stay_names_in_sql():
 def test_an_unseen_category_is_pooled_or_averaged_and_named(model):
     row = patients().dropna()[:1].assign(smoker="No", age=60)
     with pytest.warns(UserWarning, match=r"ward: 1 row has .*\('new'\); joined to the pooled"):
-        new, rare, reference = (model.predict(row.assign(ward=w)).risk.item() for w in ("new", "y", "b"))
+        new, rare, reference = (
+            model.predict(row.assign(ward=w)).risk.item() for w in ("new", "y", "b")
+        )
     assert new == rare > 2 * reference
 
     known = model.categories["sex"]
@@ -91,7 +95,9 @@ def test_reasons_are_the_largest_parts_above_the_average():
     assert reasons == [["a = 1", "b = 2"], ["b = 9", "a = 1"], ["", ""]]
 
 
-@pytest.mark.parametrize(("source", "out"), [("csv", "csv"), ("csv.gz", "parquet"), ("parquet", "csv")])
+@pytest.mark.parametrize(
+    ("source", "out"), [("csv", "csv"), ("csv.gz", "parquet"), ("parquet", "csv")]
+)
 def test_streaming_gives_what_one_batch_does(model, source, out, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("casemix.data.reading.CHARACTERS_AT_ONCE", 900)
     monkeypatch.setattr("casemix.data.reading.CELLS_AT_ONCE", 500)
@@ -101,7 +107,9 @@ def test_streaming_gives_what_one_batch_does(model, source, out, tmp_path, monke
     command = ["score", str(model.save(tmp_path / "m.json")), str(source), "--out", str(out)]
     assert main(command) == 0
     assert "it's new" in capsys.readouterr().out
-    found = pd.read_parquet(out) if out.suffix == ".parquet" else pd.read_csv(out, dtype={"code": str})
+    found = (
+        pd.read_parquet(out) if out.suffix == ".parquet" else pd.read_csv(out, dtype={"code": str})
+    )
     np.testing.assert_allclose(found.risk, model.predict(table).risk)
     assert list(found) == [*table, "risk"]
     assert set(found.code) == {"007"}

@@ -49,7 +49,9 @@ def test_ranking_figures_equal_brute_force_with_ties_and_weights(seed):
 
 
 def test_a_review_takes_a_fair_share_of_those_who_tie():
-    ranking = Ranking(np.array([0.9, 0.5, 0.5, 0.5, 0.5]), Outcomes(np.array([1, 1, 0, 0, 0]), np.ones(5)))
+    ranking = Ranking(
+        np.array([0.9, 0.5, 0.5, 0.5, 0.5]), Outcomes(np.array([1, 1, 0, 0, 0]), np.ones(5))
+    )
     assert ranking.review(np.array([3]))["events_found"] == pytest.approx(1.5)
 
 
@@ -68,7 +70,9 @@ def test_copies_of_a_patient_do_not_narrow_the_intervals():
     y, rows = rng.random(1000) < expit(eta), np.arange(1000).repeat(4)
     once, copied = judged(eta, y), judged(eta[rows], y[rows], cluster=rows)
     limits = ["c_lower", "slope_lower", "intercept_lower"]
-    np.testing.assert_allclose(copied["performance"][limits], once["performance"][limits], atol=0.005)
+    np.testing.assert_allclose(
+        copied["performance"][limits], once["performance"][limits], atol=0.005
+    )
 
 
 def test_a_subgroup_is_judged_as_if_alone_and_a_small_one_is_left_blank():

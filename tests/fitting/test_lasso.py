@@ -57,7 +57,9 @@ def test_the_whole_path_meets_the_optimality_conditions(kind, seed):
         residual = share * (y - expit(b[0] + x @ b[1:]))
         pull = residual @ (x - share @ x) / sd - strength * (1 - alpha) * b[1:] * sd
         beyond = np.where(
-            b[1:] == 0, np.abs(pull) - alpha * strength, np.abs(pull - alpha * strength * np.sign(b[1:]))
+            b[1:] == 0,
+            np.abs(pull) - alpha * strength,
+            np.abs(pull - alpha * strength * np.sign(b[1:])),
         )
         allowed = (1e-4 if index == path.chosen else 2e-3) * path.lambdas[0] * alpha
         assert max(beyond.max(), abs(residual.sum())) < allowed
