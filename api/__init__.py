@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from casemix.arrays import cv_lasso
+    from casemix.cohort import Cohort, read_cohort
+    from casemix.dashboard import write_dashboard
+    from casemix.data.simulate_events import simulate_events
     from casemix.comparison import Comparison, compare
     from casemix.data.errors import InputError, UntrustedFitWarning
     from casemix.data.simulate import simulate_factor
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Cohort",
     "Comparison",
     "FactorFit",
     "FactorModel",
@@ -37,12 +41,16 @@ __all__ = [
     "compare",
     "cv_lasso",
     "load",
+    "read_cohort",
     "read_study",
+    "simulate_events",
     "simulate_factor",
     "simulate_latent_class",
     "simulate_risk",
+    "write_dashboard",
 ]
 _HOMES = {
+    "Cohort": "cohort",
     "Comparison": "comparison",
     "FactorFit": "factor_fit",
     "FactorModel": "factor_model",
@@ -58,10 +66,13 @@ _HOMES = {
     "compare": "comparison",
     "cv_lasso": "arrays",
     "load": "loading",
+    "read_cohort": "cohort",
     "read_study": "study",
+    "simulate_events": "data.simulate_events",
     "simulate_factor": "data.simulate",
     "simulate_latent_class": "data.simulate_classes",
     "simulate_risk": "data.simulate_risk",
+    "write_dashboard": "dashboard",
 }
 
 

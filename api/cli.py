@@ -12,7 +12,7 @@ from casemix import __version__
 from casemix.data.errors import InputError, UntrustedFitWarning
 
 DONE, FAILED, BAD_INPUT, UNTRUSTED, INTERRUPTED = 0, 1, 2, 3, 130
-DEMOS = ["factor", "latent_class", "risk"]
+DEMOS = ["factor", "latent_class", "risk", "dashboard"]
 MODEL = "a risk model's results folder, or its JSON file"
 
 
@@ -59,21 +59,34 @@ def _parser() -> argparse.ArgumentParser:
     sql.add_argument("model", type=_path, help=MODEL)
     sql.add_argument("--dialect", default="duckdb", help="postgres, tsql, spark, bigquery, ...")
 
-    for own in (demo, fit, score):
+    cohort = command(_cohort, "build a table of patients from their records")
+    dashboard = command(_dashboard, "score everyone at risk, and write a page for each provider")
+    for own in (cohort, dashboard):
+        own.add_argument("cohort", type=_path, help="a TOML file")
+        own.add_argument("--out", type=_path, required=True, help="a folder")
+    cohort.add_argument("--as-of", metavar="DATE", help="build that day's table to score")
+    cohort.add_argument("--sql", action="store_true", help="also write the SQL that ran")
+    dashboard.add_argument("--model", type=_path, required=True, help=MODEL)
+    dashboard.add_argument("--as-of", metavar="DATE", help="default: today")
+
+    for own in (demo, fit, score, cohort):
         own.add_argument("--overwrite", action="store_true", help="replace earlier results")
     return parser
 
 
 def _demo(given: argparse.Namespace) -> int:
-    from casemix.data.results import check_destination
-    from casemix.demo import demo
+    from casemix.data.folders import check_destination
+    from casemix.demo import dashboard_demo, demo
 
     check_destination(given.out, overwrite=given.overwrite)
+    if given.name == "dashboard":
+        print(*dashboard_demo(given.out, overwrite=given.overwrite), sep="\n\n")
+        return DONE
     return _reported(demo(given.name, given.out, overwrite=given.overwrite), given.out)
 
 
 def _fit(given: argparse.Namespace) -> int:
-    from casemix.data.results import check_destination
+    from casemix.data.folders import check_destination
     from casemix.study import read_study
 
     check_destination(given.out, overwrite=given.overwrite)
@@ -106,6 +119,22 @@ def _sql(given: argparse.Namespace) -> int:
     model = RiskScore.load(given.model)
     print(model.sql(given.dialect))
     return _status(model.problems)
+
+
+def _cohort(given: argparse.Namespace) -> int:
+    from casemix.cohort import read_cohort
+
+    options = {key: vars(given)[key] for key in ("as_of", "sql", "overwrite")}
+    built = read_cohort(given.cohort).build(given.out, **options)
+    print(f"{built}\n\nTables: {given.out}")
+    return DONE if built.trusted else UNTRUSTED
+
+
+def _dashboard(given: argparse.Namespace) -> int:
+    from casemix.dashboard import write_dashboard
+
+    print(write_dashboard(given.cohort, given.model, given.out, as_of=given.as_of))
+    return DONE
 
 
 def _status(problems: list[str]) -> int:

@@ -1,19 +1,25 @@
 """`casemix demo`: simulate a paper's study, fit it, and keep everything needed to do it again."""
 
+from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 import tomli_w
 
-from casemix.data.results import new_results
+from casemix.cohort import read_cohort
+from casemix.dashboard import write_dashboard
+from casemix.data.folders import new_results
 from casemix.data.simulate import simulate_factor
 from casemix.data.simulate_classes import simulate_latent_class
+from casemix.data.simulate_events import simulate_events
 from casemix.data.simulate_risk import simulate_risk
 from casemix.factor_model import FactorModel
 from casemix.fit import Fit
 from casemix.latent_class import LatentClassModel
 from casemix.risk_model import RiskModel
+from casemix.study import read_study
 
 
 class _Demo(NamedTuple):
@@ -33,6 +39,22 @@ def demo(name: str, folder: Path, *, overwrite: bool) -> Fit:
         keys = {"model": name, "data": "patients.parquet"} | made.study
         (draft / "study.toml").write_text(tomli_w.dumps(keys))
     return made.fit
+
+
+def dashboard_demo(folder: Path, *, overwrite: bool) -> list[object]:
+    """From records to cohort, model and dashboard, which is run a week ago and again today."""
+    summary: dict = {"model": "demo", "notes": ["These patients are simulated."]}
+    today = date.today()
+    with new_results(folder, summary, overwrite=overwrite) as draft:
+        cohort = read_cohort(simulate_events(draft / "records", end=today))
+        built = cohort.build(draft / "cohort", sql=True)
+        fit = read_study(draft / "cohort/study.toml").fit()
+        fit.summary["notes"] += summary["notes"]
+        fit.save(draft / "model")
+        for day in (today - timedelta(7), today):
+            dashboard = write_dashboard(cohort, fit.model, draft / "dashboard", as_of=day)
+        summary["trusted"] = fit.trusted
+    return [built, fit, f"Report: {folder / 'model/report.html'}", replace(dashboard, folder=folder / "dashboard")]
 
 
 def _coverage(truth: pd.Series, lower: pd.Series, upper: pd.Series) -> str:

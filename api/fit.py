@@ -12,7 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from casemix.data.errors import UntrustedFitWarning
-from casemix.data.results import new_results, write_tables
+from casemix.data.folders import new_results
+from casemix.data.results import write_tables
 from casemix.data.spec import Spec
 from casemix.data.stored_panel import require_stored
 from casemix.diagnostics.verdict import Verdict

@@ -101,7 +101,9 @@ class RiskScore(Equation):
         write_batches(batches(), out, overwrite=overwrite)
         return guesses
 
-    def validate(self, data: Any, outcome: str | None = None, **keys: Any) -> "Validation":
+    def validate(  # type: ignore[override]  # pydantic's own, which it has deprecated
+        self, data: Any, outcome: str | None = None, **keys: Any
+    ) -> "Validation":
         """Judge the model on a table with outcomes. `keys` are a study's, such as `subgroups`."""
         from casemix import validated
 
@@ -148,7 +150,8 @@ class RiskScore(Equation):
         for name, known in self.columns.items():
             more = missing.get(name, []) if type(given) is dict else as_list(given)
             missing[name] = [*known.missing, *more]
-        return spec(**keys | {"missing": missing})
+        keys = keys | {"missing": missing}
+        return spec(**keys)
 
     def _scored(self, table: Table, guesses: Guesses, reasons: int) -> pd.DataFrame:
         guesses.empty_rows += table.set_aside.get("empty rows", 0)

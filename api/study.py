@@ -1,12 +1,12 @@
 """Study files: a model's arguments, its data and its `[fit]` settings, in TOML."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from casemix.data.compare_spec import CompareSpec
 from casemix.data.errors import InputError, suggestion
+from casemix.data.reading import read_toml
 from casemix.data.spec import Spec
 from casemix.factor_model import FactorModel
 from casemix.latent_class import LatentClassModel
@@ -43,13 +43,7 @@ class Study:
 def read_study(path: str | Path) -> Study:
     """Read and check a study file. Its paths are relative to the file."""
     path = Path(path).expanduser()
-    try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot open the study {str(path)!r}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}") from None
-
+    keys = read_toml(path)
     known = {key for model in MODELS.values() for key in model.model_fields} | set(OWN_KEYS)
     for key in keys.keys() - known:
         raise InputError(f"Unknown key {key!r} in {path.name}. {suggestion(key, sorted(known))}")
@@ -69,8 +63,8 @@ def read_study(path: str | Path) -> Study:
     if "unit_data" in keys:
         keys["unit_data"] = path.parent / Path(keys["unit_data"]).expanduser()
     validation = keys.pop("validation") if name == "risk" and "validation" in keys else None
-    data, validation = (own and path.parent / Path(own).expanduser() for own in (data, validation))
-    return Study(MODELS[name](**keys), Path(data), settings, compare, validation or None)
+    table, *second = (path.parent / Path(own).expanduser() for own in (data, validation) if own is not None)
+    return Study(MODELS[name](**keys), table, settings, compare, *second)
 
 
 def _checked[Table: Spec](spec: type[Table], key: str, given: Any) -> Table:

@@ -49,11 +49,12 @@ def learn_predictors(table: Table, formula: SafeFormula, min_prevalence: float) 
         words = name not in formula.categorical and _holds_words(table, name)
         raw = table.binary(name) if words else None
         raw = table.covariate(name, categorical=name in formula.categorical) if raw is None else raw
-        shared = {"missing": table.missing_codes(name), "gaps": float(np.mean(pd.isna(raw)))}
+        shared: dict[str, Any] = {"missing": table.missing_codes(name), "gaps": float(np.mean(pd.isna(raw)))}
+        shared["definition"] = table.source.frame.attrs.get("definitions", {}).get(name)
         if isinstance(raw, pd.Categorical):
-            columns[name] = Category(**shared, **_levels(raw, min_prevalence))
+            columns[name] = Category(**shared | _levels(raw, min_prevalence))
         else:
-            columns[name] = Number(**shared, **_range(raw), words=words)
+            columns[name] = Number(**shared | _range(raw), words=words)
         predictors.hold(name, raw)
     return predictors
 
@@ -112,7 +113,8 @@ def screen_candidates(
     # Terms that are the same up to scale and shift have the same product with a random vector.
     probe = np.random.default_rng(0).standard_normal(n)
     probe -= probe.mean()
-    kept, rows, cells, sds, marks, screening = [], [], [], [], np.empty(0), []
+    kept: list[Term] = []
+    rows, cells, sds, marks, screening = [], [], [], np.empty(0), []
     for term in sorted(terms, key=lambda term: not is_free(term)):
         values = predictors.value(term)
         present = np.flatnonzero(values)

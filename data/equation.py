@@ -19,6 +19,7 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 class Column(Spec):
     missing: Values = []  # codes for unknown, beside empty cells
     gaps: Finite = 0  # their share of the training rows
+    definition: str | None = None  # the fingerprint of a cohort's feature
 
 
 class Number(Column):

@@ -1,6 +1,5 @@
 """A risk model as one SQL expression, with the rules for gaps and categories written in."""
 
-from functools import reduce
 from itertools import pairwise
 
 from sqlglot import exp
@@ -130,6 +129,8 @@ class _Writer:
         case = exp.case().when(self(x) < _number(breaks[0]), _number(rows[0][0]))
         for (low, high), row in zip(pairwise(breaks), rows, strict=True):
             share = ["/", ["-", x, low], high - low]
-            value = reduce(lambda rest, c, t=share: ["+", c, ["*", t, rest]], row[::-1])
+            value: Tree = row[-1]
+            for coefficient in row[-2::-1]:
+                value = ["+", coefficient, ["*", share, value]]
             case = case.when(self(x) < _number(high), self(value))
         return case.when(self(x) >= _number(breaks[-1]), _number(sum(rows[-1])))

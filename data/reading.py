@@ -4,6 +4,8 @@ import csv
 import gzip
 import hashlib
 import io
+import json
+import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -22,6 +24,7 @@ from casemix.data.errors import InputError, listing, row_numbers, suggestion
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows of titles and notes that may stand above the header
 CELLS_AT_ONCE, CHARACTERS_AT_ONCE = 10_000_000, 16_000_000
+DEFINITIONS = b"casemix.definitions"  # in a cohort's Parquet files: each feature's fingerprint
 TEXT = {".csv", ".tsv", ".txt", ".tab", ".psv", ".dat", ".gz"}
 EXCEL = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"}
 PARQUET = {".parquet", ".pq"}
@@ -102,7 +105,9 @@ def _read_parquet(path: Path, whole: bool) -> Iterator[pd.DataFrame]:
 
     with ParquetFile(path) as file:
         if whole or not file.metadata.num_rows:
-            yield file.read().to_pandas()
+            frame, stored = file.read().to_pandas(), file.schema_arrow.metadata or {}
+            frame.attrs = {"definitions": json.loads(stored.get(DEFINITIONS, "{}"))}
+            yield frame
             return
         for batch in file.iter_batches(1 + CELLS_AT_ONCE // len(file.schema_arrow)):
             yield batch.to_pandas(types_mapper=_same_in_every_batch)
@@ -111,6 +116,15 @@ def _read_parquet(path: Path, whole: bool) -> Iterator[pd.DataFrame]:
 def _same_in_every_batch(kind: pa.DataType) -> Any:
     """Otherwise a batch with a gap would turn identifiers into floats."""
     return pd.ArrowDtype(kind) if pa.types.is_integer(kind) or pa.types.is_boolean(kind) else None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot open {str(path)!r}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}") from None
 
 
 def _from_frame(source: Any) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class Outcomes:
         independent, inflation = influence @ influence, 1.0
         if self.cluster is not None:
             sums = np.bincount(self.cluster, influence)
-            count = max(np.count_nonzero(sums), 2)
+            count = max(int(np.count_nonzero(sums)), 2)
             inflation = max(1, sums @ sums * count / (count - 1) / (independent or 1))
         return float(np.sqrt(max(independent, least) * inflation))
 

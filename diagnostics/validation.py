@@ -31,8 +31,8 @@ def validation_tables(
     odds = rate / (1 - rate) * np.geomspace(1 / 8, 64, 46)  # thresholds follow the event rate
     found = defaultdict(list)
     for by, level, rows in _subgroups(strata):
-        own = (eta, seen) if rows is None else (eta[rows], seen[rows])
-        for name, columns in _judge(*own, review, odds / (1 + odds), rows is None).items():
+        own, outcomes = (eta, seen) if rows is None else (eta[rows], seen[rows])
+        for name, columns in _judge(own, outcomes, review, odds / (1 + odds), rows is None).items():
             found[name].append(pd.DataFrame({"sample": sample, "by": by, "level": level} | columns))
     empty = pd.DataFrame(columns=["sample", "by", "level"], dtype="str")
     return {name: pd.concat(found[name] or [empty], ignore_index=True) for name in TABLES}

@@ -56,7 +56,7 @@ class FlatModel:
             known = model.eval_rv_shapes()
             shapes = [known[value.name] for value in model.value_vars]
         sizes = [prod(shape) for shape in shapes]
-        self.size = sum(sizes)
+        self.size = int(sum(sizes))
         self.names = np.repeat([variable.name for variable in model.free_RVs], sizes)
         self._point = pt.vector(shape=(self.size,))
         self._values, start = {}, 0

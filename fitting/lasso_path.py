@@ -102,7 +102,7 @@ class Fits:
                 self._renew(0, self.all)
             elif count and count % patience == 0:  # these fits are too unlike fit 0
                 for k in fits:
-                    self._renew(k, np.array([k]))
+                    self._renew(int(k), np.array([k]))
             self.rows.each_fit(step, fits)
             if not len(fits := fits[size[fits] > allowed[fits]]):
                 return b

@@ -4,11 +4,11 @@ import base64
 import json
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from casemix.reports.figures import Plot
 from casemix.reports.findings import data_sentences, unit_names
+from casemix.reports.templates import templates
 
 
 def _embedded(figure: Plot) -> str:
@@ -29,12 +29,7 @@ def _probability(value: float) -> str:
 
 
 def render(template: str, summary: dict[str, Any], figures: dict[str, Plot], **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("casemix.reports", ""),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates()
     environment.filters |= {"records": _records, "number": _number, "probability": _probability}
     return environment.get_template(template).render(
         summary=summary,

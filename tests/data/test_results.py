@@ -1,7 +1,7 @@
 import pytest
 
 from casemix import InputError
-from casemix.data.results import new_results
+from casemix.data.folders import new_results
 
 
 def write(folder, text, overwrite=False, then=lambda: None):

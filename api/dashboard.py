@@ -1,0 +1,157 @@
+"""A care team's dashboard: score everyone at risk on one day, and write a page for each provider."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from casemix import __version__
+from casemix.cohort import Cohort, fault_sentences, read_cohort
+from casemix.cohorts.build import HELD_OUT
+from casemix.cohorts.spec import DashboardSpec, Feature
+from casemix.data.cells import as_text
+from casemix.data.errors import InputError, listing
+from casemix.data.folders import check_destination, earlier_summary, new_results
+from casemix.data.predictors import Guesses, Predictors
+from casemix.data.spec import TableSpec
+from casemix.data.table import Table
+from casemix.diagnostics.risks import risk_columns
+from casemix.reports.dashboard import Day, earlier_risks, pages
+from casemix.reports.findings import bullets
+from casemix.risk_score import RiskScore
+
+REASONS = 5
+LONG_AGO = 3650  # days; a screening or referral before then counts as none
+
+
+@dataclass(frozen=True, repr=False)
+class Dashboard:
+    folder: Path
+    summary: dict[str, Any]
+
+    def __repr__(self) -> str:
+        own = self.summary
+        head = f"Scored {own['rows_used']:,} patients of {own['providers']:,} providers, as of {own['as_of']}."
+        data = bullets("Data", [*fault_sentences(own), *own["notes"]])
+        return "\n\n".join([head, *bullets("Cautions", own["cautions"]), *data, f"Dashboard: {self.folder / 'index.html'}"])
+
+
+def write_dashboard(
+    cohort: Cohort | str | Path,
+    model: RiskScore | str | Path,
+    folder: str | Path,
+    *,
+    as_of: date | str | None = None,
+) -> Dashboard:
+    """Replace the dashboard in `folder` whole, or raise an error and leave it as it was.
+
+    `as_of` is today unless it is given.
+    """
+    cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
+    model = model if isinstance(model, RiskScore) else RiskScore.load(model)
+    folder = Path(folder).expanduser()
+    if not (spec := cohort.dashboard):
+        raise InputError('The cohort file needs a [dashboard] table, with provider = "column".')
+    earlier = earlier_summary(folder)
+    if earlier and earlier.get("model") != "dashboard":
+        raise InputError(f"{str(folder)!r} holds other results. Name a new folder.")
+    check_destination(folder, overwrite=True)
+    _refuse(model.problems)
+
+    more = dict(_shown(spec))
+    with cohort.opened(as_of or date.today(), more) as builder:
+        _require_same_features(model, builder.definitions(), builder.patients.has_birth)
+        _refuse(builder.problems)
+        rows = pa.concat_tables(builder.batches()).drop_columns(HELD_OUT).to_pandas(integer_object_nulls=True)
+        summary = {"model": "dashboard"} | builder.facts
+    if rows.empty:
+        raise InputError(f"Nobody is at risk on {summary['as_of']}. Check that the records reach that day.")
+    guesses = Guesses(model.columns)
+    predictors = Predictors(Table(rows, TableSpec(missing={n: c.missing for n, c in model.columns.items()}), key="patient"), model.columns, guesses)
+    scored = risk_columns(model, predictors, REASONS)
+    _refuse(guesses.problems)
+
+    fingerprint = sha256(model.to_json().encode()).hexdigest()[:12]
+    when, before = date.fromisoformat(summary["as_of"]), None
+    if earlier.get("model_fingerprint") == fingerprint:  # another model's risks are no comparison
+        before = earlier_risks([folder / name for name in earlier["files"]], when)
+    people = pd.DataFrame({"id": as_text(rows["patient"])} | scored)
+    for name in people.filter(like="reason_"):
+        people[name] = _in_words(people[name], cohort)
+    labels = {name: _label(name, cohort) for name in model.columns if name != "age"}
+    flags = [name for name in labels if cohort.features[name].is_flag]
+    day = Day(when, spec, cohort.outcome.days, rows, people, labels, flags, before, summary["records_through"])
+    with new_results(folder, summary, overwrite=True, private=True) as draft:
+        for count, (name, page) in enumerate(pages(day)):
+            (draft / name).touch(mode=0o600)
+            (draft / name).write_text(page, encoding="utf-8")
+            _keep_access(folder / name, draft / name)
+            summary["providers"] = count
+        _keep_access(folder, draft)
+        summary |= {"rows_used": len(rows), "notes": guesses.notes, "model_fingerprint": fingerprint}
+        summary["versions"] = {"casemix": __version__}
+    return Dashboard(folder, summary)
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise InputError(" ".join(["The dashboard was not refreshed, since its risks could not be trusted.", *problems]))
+
+
+def _shown(spec: DashboardSpec) -> Iterator[tuple[str, Feature]]:
+    """What the pages show beside the model's features. No feature's name has a space."""
+    yield "the provider", Feature(patient=spec.provider)
+    if spec.name:
+        yield "the name", Feature(patient=spec.name)
+    for n, column in enumerate(spec.show.values()):
+        yield f"shown {n}", Feature(patient=column)
+    for n, events in enumerate(spec.referrals.values()):
+        yield f"referral {n}", Feature(days_since=events, days=spec.referral_days)
+    for n, screening in enumerate(spec.screenings.values()):
+        yield f"screening {n}", Feature(days_since=screening.events, days=max(LONG_AGO, screening.every))
+
+
+def _require_same_features(model: RiskScore, definitions: dict[str, str], has_age: bool) -> None:
+    if lacking := [n for n in model.columns if n not in definitions and not (n == "age" and has_age)]:
+        raise InputError(f"The model needs {listing(lacking, 20)}, which the cohort's [features] lack.")
+    if changed := [n for n, known in model.columns.items() if known.definition not in (None, definitions.get(n))]:
+        raise InputError(
+            f"The cohort file now defines {listing(changed, 20)} otherwise than when the model was "
+            "trained. Undo the change, or build the cohort and fit the model again."
+        )
+
+
+def _label(name: str, cohort: Cohort) -> str:
+    feature = cohort.features.get(name)
+    return (feature and feature.label) or name.replace("_", " ").capitalize()
+
+
+def _in_words(reasons: pd.Series, cohort: Cohort) -> pd.Series:
+    def phrase(found: re.Match) -> str:
+        name, value = found.groups()
+        feature, label = cohort.features.get(name), _label(name, cohort)
+        if feature and feature.is_flag and value in ("0", "1"):
+            return label if value == "1" else f"{label}: no"
+        with suppress(ValueError):
+            value = f"{round(float(value), 2):g}" if "." in value else value
+        return f"{label}: {'not known' if value == 'missing' else value}"
+
+    return reasons.map({text: re.sub(r"(\w+) = (.*?)(?=, \w+ = |$)", phrase, text) for text in reasons.dropna().unique()})
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """Whoever was granted yesterday's file, by mode, group or access list, is granted today's."""
+    if old.exists():
+        if hasattr(os, "chown") and (group := old.stat().st_gid) != new.stat().st_gid:
+            os.chown(new, -1, group)
+        shutil.copystat(old, new)
+        os.utime(new)  # or a browser would keep showing its copy of yesterday's

@@ -1,0 +1,210 @@
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import casemix as cm
+from casemix.cohorts.code_files import ccs_links
+from casemix.cohorts.codes import matches
+from casemix.cohorts.dates import parse_dates
+
+
+def simple(rows, people=None, table=None, **keys):
+    people = pd.DataFrame({"id": ["a", "b"], "born": "1940-01-01"}) if people is None else people
+    return cm.Cohort(
+        **{
+            "patient": "id", "start": "2010-01-01", "end": "2011-12-31",
+            "patients": {"table": people, "birth": "born"},
+            "tables": {"rows": {"table": pd.DataFrame(rows), "date": "day"} | (table or {})},
+            "outcome": {"events": "rows"}, "features": {"n": {"count": "rows"}},
+        }
+        | keys
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("system", "entries", "taken", "others"),
+    [
+        ("icd9", ["296.4-296.8"], "2964 296.40 29689", "296 2963 296.90 297"),
+        ("icd9", ["291–293", "780.09"], "291 2939 78009", "290.9 294 7800"),
+        ("icd9", ["038", "42"], "0389 38.9 038.0 042", "389 389.1 420"),
+        ("icd9", ["E950-E959", "V62.8"], "e950.0 E9599 V6284", "950 E960 V627"),
+        ("icd9_procedure", ["1.2"], "0124 01.25", "124 12.4"),
+        ("icd10", ["F31.0-F31.9", "F1*", "R41.x"], "F310 f31.81 F10.231 R410", "F32 F30.9 F2"),
+        ("cpt", ["80361-80365", "0001F-0005F", 100], "80361 80365 0003F 00100", "80366 8036 0003T"),
+        ("ndc", ["0002-1234-01", "5555*"], "00002123401 2123401 55550000101", "2123402"),
+        ("ccs", ["5-12", 650], "5 10 12 650", "100 13 65"),
+        ("loinc", ["2345-7"], "2345-7", "2345 7 100"),
+    ],
+)
+def test_code_entries(system, entries, taken, others):
+    codes = pd.Series(f"{taken} {others}".split())
+    found, idle = matches(system, entries, codes)
+    assert (list(codes[found]), idle) == (taken.split(), [])
+
+
+def test_hcup_files_as_downloaded(tmp_path):
+    nine = "NOTE: New codes are introduced in October.\r\n'ICD-9-CM CODE','CCS CATEGORY','CCS CATEGORY DESCRIPTION'\r\n"
+    nine += "'     ','0    ','No DX'\r\n'29590','659  ',\"Schizophrenia, other\"\r\n'042  ','5    ','HIV'\r\n"
+    with zipfile.ZipFile(tmp_path / "Single_Level_CCS_2015.zip", "w") as archive:
+        archive.writestr("$dxref 2015.csv", nine)
+        archive.writestr("$prref 2015.csv", nine.splitlines()[1] + "\n'042 ','9','Other'\n")
+        archive.writestr("dxlabel 2015.csv", "CCS DIAGNOSIS CATEGORIES,LABELS\n1,Tuberculosis\n")
+    (tmp_path / "ten.csv").write_text("'ICD-10-CM CODE','CCS CATEGORY','x'\n'F209','659',\"a, b\"\n")
+    found = pd.concat(own for file in tmp_path.iterdir() for own in ccs_links(file))
+    assert sorted(found.values.tolist()) == [
+        ["icd10", "F209", "ccs", "659"],
+        ["icd9", "042", "ccs", "5"],
+        ["icd9", "29590", "ccs", "659"],
+        ["icd9_procedure", "042", "ccs_procedure", "9"],
+    ]
+
+
+@pytest.mark.parametrize("layout", "%Y-%m-%d %Y%m%d %d/%m/%Y %m/%d/%Y %d.%m.%Y %d%b%Y %d-%b-%Y %B_%d,_%Y".split())
+def test_date_spellings(layout):
+    days = [date(2011, 2, 3), date(1931, 12, 25), date(9999, 12, 31)]
+    text = pd.Series([day.strftime(layout.replace("_", " ")) for day in days] + ["2011-02-30", "soon"])
+    expected = [(day - date(1970, 1, 1)).days for day in days] + [np.nan] * 2
+    np.testing.assert_array_equal(parse_dates(text, np.ones(5), None, ""), expected)
+
+
+@pytest.mark.parametrize("days", [["01/02/2011", "03/04/2011"], ["13/02/2011", "02/13/2011", "01/02/2011"]])
+def test_ambiguous_dates_are_refused_until_the_format_is_given(days, tmp_path):
+    events = {"id": "a", "day": days}
+    with pytest.raises(cm.InputError, match=r"'day' of the table 'rows' has \d dates that could be"):
+        simple(events).build(tmp_path / "out")
+    built = simple(events, table={"date_format": "%d/%m/%Y"}).build(tmp_path / "out", as_of="2011-02-01")
+    assert list(built.table("scoring").n) == [1]
+
+
+def test_every_fault_is_counted_and_named(tmp_path):
+    people = [("a", "1940-01-01"), ("a", "1940-01-01"), ("b", "1940-01-01"), ("b", "1941-01-01"), ("c", "?"), ("d", "1950")]
+    events = [("a", "2010-06-01", "30"), ("a", "31 June 2010", "30"), ("a", "1939-12-31", "30"), ("=x", "2010-06-01", "30")]
+    events += [("a", "2010-06-02", "-30"), ("a", "", "30"), ("a", "2010-06-03", ""), ("b", "2010-06-01", "30"), ("d", "2010-06-01", "30")]
+    cohort = simple(pd.DataFrame(events, columns=["id", "day", "supply"]), pd.DataFrame(people, columns=["id", "born"]), {"supply": "supply"})
+    built = cohort.build(tmp_path / "out", as_of="2010-07-01")
+    named = pd.read_csv(tmp_path / "out/faults.csv").fillna("")
+    assert sorted(named[["fault", "patient", "value"]].values.tolist()) == [
+        ["a date before birth", "a", "1939-12-31"],
+        ["a date that cannot be read", "a", "31 June 2010"],
+        ["a date that cannot be read", "c", "?"],
+        ["a negative days' supply", "a", "-30"],
+        ["a patient who is repeated", "a", ""],
+        ["a patient whose rows disagree", "b", ""],
+        ["an unknown patient", "'=x", "2010-06-01"],
+        ["no date", "a", ""],
+        ["no days' supply", "a", ""],
+    ]
+    assert [fault["rows"] for fault in built.summary["faults"]] == [1] * 9
+    assert sorted(built.table("scoring")[["patient", "age", "n"]].values.tolist()) == [["a", 70, 2], ["d", 60, 1]]
+    assert {file.stat().st_mode & 0o077 for file in [built.folder, *built.folder.iterdir()]} == {0}
+
+
+def test_patients_spelt_otherwise_are_refused(tmp_path):
+    people = pd.DataFrame({"id": ["007"], "born": "1940-01-01"})
+    with pytest.raises(cm.InputError, match=r"an unknown patient.*leading zeros"):
+        simple({"id": [7], "day": "2010-06-01"}, people).build(tmp_path / "out")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_years_row_is_known_only_when_the_year_is_over(tmp_path):
+    people = pd.DataFrame({"id": "a", "year": [2010, 2011], "ill": [0, 1]})
+    keys = {"patients": {"table": people, "year": "year"}, "features": {"ill": {"patient": "ill"}}}
+    cohort = simple({"id": ["a"], "day": "2011-06-01"}, **keys)
+    found = [cohort.build(tmp_path / day, as_of=day).table("scoring").ill[0] for day in ("2011-12-30", "2011-12-31")]
+    assert found == [0, 1]
+
+
+@pytest.mark.parametrize(("second", "expected"), [("x", 0.6), ("y", 0.5)])
+def test_days_covered_by_the_worked_example(second, expected, tmp_path):
+    fills = {"id": "a", "day": ["2011-01-01", "2011-01-21"], "drug": ["x", second], "supply": 30}
+    cohort = simple(fills, table={"codes": {"ndc": "drug"}, "supply": "supply"}, features={"pdc": {"days_covered": "rows"}})
+    assert cohort.build(tmp_path / "out", as_of="2011-04-10").table("scoring").pdc[0] == expected
+
+
+def test_the_system_decides_and_what_matches_nothing_is_reported(tmp_path):
+    events = {"id": ["a", "b"], "day": "2011-01-01", "dx": "E950", "version": ["ICD-9-CM", "10"]}
+    keys = {
+        "events": {"harm": {"icd9": ["E950", "E951"]}, "typo": {"icd10": "F99"}},
+        "features": {"harm": {"any": "harm"}, "typo": {"any": "typo"}},
+    }
+    table = {"codes": {"icd": "dx"}, "system_column": "version"}
+    built = simple(events, table=table, **keys).build(tmp_path / "out", as_of="2011-02-01")
+    assert dict(built.table("scoring")[["patient", "harm"]].values) == {"a": 1, "b": 0}
+    assert "match nothing: 'typo'" in repr(built)
+    codes = pd.read_csv(tmp_path / "out/codes.csv")
+    assert dict(codes[["code", "rows"]].values) == {"E950": 1, "E951": 0, "F99": 0}
+
+
+def test_records_that_end_early_cannot_pass_for_no_events(tmp_path):
+    cohort = simple({"id": "a", "day": pd.date_range("2010-01-01", "2011-08-31")})
+    with pytest.raises(cm.InputError, match=r"ends on 2011-08-31.*Outcomes would be missed"):
+        cohort.build(tmp_path / "out")
+    assert not cohort.build(tmp_path / "out", as_of="2011-10-15").trusted
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "message"),
+    [
+        ({"codes": {"icd": "dx"}}, {}, "exist in both"),
+        ({"codes": {"icd9": "number"}}, {}, "lose their zeros"),
+        ({"date": "dya"}, {}, "Did you mean 'day'"),
+        ({}, {"features": {"n": {"count": "row"}}}, "Did you mean 'rows'"),
+        ({}, {"features": {"n": {"latest": "rows"}}}, "needs a `value` column"),
+        ({}, {"features": {"age": {"any": "rows"}}}, "would name two columns"),
+        ({}, {"events": {"rows": {"icd_9": "1"}}}, "Did you mean 'icd9'"),
+        ({}, {"events": {"rows": {"ccs": 5}}}, "need HCUP's files"),
+        ({"codes": {"icd9": "dx"}}, {"events": {"rows": {"icd9": 250.00}}}, "in quotes"),
+        ({"codes": {"icd9": "dx"}}, {"events": {"rows": {"icd9": "401"}}}, "match no row"),
+        ({}, {"landmarks": "2011-12-01"}, "days of follow-up"),
+        ({}, {"min_age": 99}, "after the step 'Aged 99 or more'"),
+    ],
+)
+def test_bad_cohorts(table, keys, message, tmp_path):
+    events = {"id": ["a"], "day": "2011-01-01", "dx": "250", "number": 250}
+    with pytest.raises(cm.InputError, match=message):
+        simple(events, table=table, **keys).build(tmp_path / "out")
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("examples/*_cohort.toml")))
+def test_examples_are_valid_cohorts(path):
+    assert cm.read_cohort(path).patients.table.startswith(str(path.parent))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_omop_needs_no_mapping(kind, tmp_path):
+    tables = {
+        "PERSON": "person_id,gender_concept_id,year_of_birth,month_of_birth,day_of_birth,race_concept_id,ethnicity_concept_id,provider_id\n1,8532,1940,3,2,0,0,7\n2,8507,1941,,,0,0,7\n3,8507,1942,1,1,0,0,7",
+        "DEATH": "person_id,death_date\n3,2010-12-01",
+        "CONCEPT": "concept_id,concept_name,vocabulary_id,concept_class_id,concept_code\n8532,FEMALE,Gender,Gender,F\n8507,MALE,Gender,Gender,M\n10,Mood,SNOMED,Disorder,1\n11,Bipolar,SNOMED,Disorder,2\n12,Bipolar,ICD9CM,Code,296.50\n20,lithium,RxNorm,Ingredient,3\n21,Tablet,RxNorm,Drug,4\n22,Capsule,RxNorm,Drug,5\n23,Lithium,ATC,ATC 4th,N05AN",
+        "CONCEPT_ANCESTOR": "ancestor_concept_id,descendant_concept_id\n10,11\n20,21\n20,22\n23,21\n23,22",
+        "VISIT_OCCURRENCE": "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date\n1,1,9202,2010-05-01,2010-05-01\n2,2,9201,2010-12-30,2011-01-05\n3,1,9201,2011-02-01,2011-02-03\n4,3,9202,2010-05-01,2010-05-01",
+        "CONDITION_OCCURRENCE": "person_id,condition_concept_id,condition_source_concept_id,condition_start_date,condition_status_concept_id,visit_occurrence_id\n1,11,12,2010-05-01,,1\n2,11,12,2010-12-30,32902,2\n1,11,12,2011-02-01,32902,3\n2,11,12,2011-02-01,32902,",
+        "DRUG_EXPOSURE": "person_id,drug_concept_id,drug_source_concept_id,drug_exposure_start_date,days_supply\n1,21,0,2010-09-24,30\n1,22,0,2010-10-14,30",
+    }  # fmt: skip
+    (folder := tmp_path / "omop").mkdir()
+    for name, text in tables.items():
+        (tmp_path / "one.csv").write_text(text)
+        table = pd.read_csv(tmp_path / "one.csv", dtype={"concept_code": str})
+        getattr(table, f"to_{kind}")(folder / f"{name}.{kind}", index=False)
+    (tmp_path / "cohort.toml").write_text("""
+        omop = "omop"
+        start = 2010-01-01
+        end = 2011-04-01
+        validation = 0
+        outcome = { events = "stay" }
+        [events]
+        stay = { icd9 = "296", principal = true, where = { visit_concept_id = 9201 } }
+        mood = { omop = 10 }
+        drug = { drug_class = "N05*" }
+        [features]
+        sex = { patient = "sex" }
+        mood = { count = "mood" }
+        stays = { count = "stays" }
+        pdc = { days_covered = "drug" }""")
+    found = cm.read_cohort(tmp_path / "cohort.toml").build(tmp_path / "out").table()
+    found = found.drop(columns="index_date").astype({"patient": int}).sort_values("patient").fillna(-1)
+    assert found.values.tolist() == [[1, 70, "FEMALE", 1, 0, 0.6, 1], [2, 69, "MALE", 0, 1, -1, 0]]
