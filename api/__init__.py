@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from casemix.arrays import cv_lasso
     from casemix.cohort import Cohort, read_cohort
-    from casemix.dashboard import write_dashboard
-    from casemix.data.simulate_events import simulate_events
     from casemix.comparison import Comparison, compare
+    from casemix.dashboard import write_dashboard
     from casemix.data.errors import InputError, UntrustedFitWarning
     from casemix.data.simulate import simulate_factor
     from casemix.data.simulate_classes import simulate_latent_class
+    from casemix.data.simulate_events import simulate_events
     from casemix.data.simulate_risk import simulate_risk
     from casemix.factor_fit import FactorFit
     from casemix.factor_model import FactorModel

@@ -94,30 +94,49 @@ class Cohort(CohortSpec):
             if not sum(rows.values()):
                 left = total_attrition(attrition).sum(axis=1)
                 raise InputError(f"Nobody is left in the cohort after the step {left.idxmin()!r}.")
-            tables = {"attrition": attrition, "codes": builder.code_table(), "faults": builder.faults.named}
+            tables = {
+                "attrition": attrition,
+                "codes": builder.code_table(),
+                "faults": builder.faults.named,
+            }
             for name, table in tables.items():
                 as_spreadsheet_text(table).to_csv(draft / f"{name}.csv", index=False)
             if sql:
                 (draft / "cohort.sql").write_text(builder.engine.script(), encoding="utf-8")
             if not as_of:
-                (draft / "study.toml").write_text(tomli_w.dumps(self._study(rows)), encoding="utf-8")
+                (draft / "study.toml").write_text(
+                    tomli_w.dumps(self._study(rows)), encoding="utf-8"
+                )
             for file in draft.iterdir():
                 file.chmod(0o600)
             summary |= builder.facts | {"rows": rows, "rows_used": sum(rows.values())}
-            summary |= {"seconds": round(time.perf_counter() - started, 1), "versions": {"casemix": __version__}}
+            summary |= {
+                "seconds": round(time.perf_counter() - started, 1),
+                "versions": {"casemix": __version__},
+            }
         return BuiltCohort(folder, summary, attrition)
 
     @contextmanager
-    def opened(self, as_of: date | str | None = None, more: Mapping[str, Feature] = {}) -> Iterator[Builder]:
+    def opened(
+        self, as_of: date | str | None = None, more: Mapping[str, Feature] = {}
+    ) -> Iterator[Builder]:
         try:
-            day = None if as_of is None else date.fromisoformat(str(as_of).removesuffix(" 00:00:00"))
+            day = (
+                None if as_of is None else date.fromisoformat(str(as_of).removesuffix(" 00:00:00"))
+            )
         except ValueError:
-            raise InputError(f"Write the date {as_of!r} as year-month-day, as in 2015-01-31.") from None
+            raise InputError(
+                f"Write the date {as_of!r} as year-month-day, as in 2015-01-31."
+            ) from None
         with open_engine(self) as engine:
             yield Builder(engine, self, day, more)
 
     def _write_rows(self, builder: Builder, folder: Path) -> dict[str, int]:
-        parts = ["scoring"] if builder.as_of else ["development", "validation"][: 1 + (self.validation > 0)]
+        parts = (
+            ["scoring"]
+            if builder.as_of
+            else ["development", "validation"][: 1 + (self.validation > 0)]
+        )
         rows, writers = dict.fromkeys(parts, 0), {}
         definitions = {DEFINITIONS: json.dumps(builder.definitions())}
         with ExitStack() as stack:
@@ -127,15 +146,23 @@ class Cohort(CohortSpec):
                     own = own.drop_columns(HELD_OUT)
                     if part not in writers:
                         schema = pa.schema(own.schema, definitions)
-                        writers[part] = stack.enter_context(ParquetWriter(folder / f"{part}.parquet", schema))
+                        writers[part] = stack.enter_context(
+                            ParquetWriter(folder / f"{part}.parquet", schema)
+                        )
                     writers[part].write_table(own)
                     rows[part] += len(own)
         return rows
 
     def _study(self, rows: dict[str, int]) -> dict[str, Any]:
         """A risk study of the tables, to run as it is or to copy and change."""
-        files = {"data": "development.parquet"} | ({"validation": "validation.parquet"} if rows.get("validation") else {})
-        return {"model": "risk"} | files | {"formula": f"{self.outcome.name} ~ .", "group": "patient", "exclude": ["index_date"]}
+        files = {"data": "development.parquet"} | (
+            {"validation": "validation.parquet"} if rows.get("validation") else {}
+        )
+        return (
+            {"model": "risk"}
+            | files
+            | {"formula": f"{self.outcome.name} ~ .", "group": "patient", "exclude": ["index_date"]}
+        )
 
 
 def read_cohort(path: str | Path) -> Cohort:
@@ -145,7 +172,11 @@ def read_cohort(path: str | Path) -> Cohort:
     database = str(keys.get("database", ""))
 
     def beside(name: Any) -> Any:
-        return [*map(beside, name)] if isinstance(name, list) else str(path.parent / Path(str(name)).expanduser())
+        return (
+            [*map(beside, name)]
+            if isinstance(name, list)
+            else str(path.parent / Path(str(name)).expanduser())
+        )
 
     def located(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
@@ -154,6 +185,12 @@ def read_cohort(path: str | Path) -> Cohort:
             return beside(value)
         return [located(own) for own in value] if isinstance(value, list) else value
 
-    own_files = ["ccs", *["omop"] * (not database), *["database"] * database.endswith((".duckdb", ".db"))]
-    parts = {key: located(keys[key]) for key in ("patients", "tables", "drugs", "events") if key in keys}
+    own_files = [
+        "ccs",
+        *["omop"] * (not database),
+        *["database"] * database.endswith((".duckdb", ".db")),
+    ]
+    parts = {
+        key: located(keys[key]) for key in ("patients", "tables", "drugs", "events") if key in keys
+    }
     return Cohort(**keys | parts | {key: beside(keys[key]) for key in own_files if key in keys})

@@ -42,7 +42,14 @@ class Dashboard:
         own = self.summary
         head = f"Scored {own['rows_used']:,} patients of {own['providers']:,} providers, as of {own['as_of']}."
         data = bullets("Data", [*fault_sentences(own), *own["notes"]])
-        return "\n\n".join([head, *bullets("Cautions", own["cautions"]), *data, f"Dashboard: {self.folder / 'index.html'}"])
+        return "\n\n".join(
+            [
+                head,
+                *bullets("Cautions", own["cautions"]),
+                *data,
+                f"Dashboard: {self.folder / 'index.html'}",
+            ]
+        )
 
 
 def write_dashboard(
@@ -71,12 +78,24 @@ def write_dashboard(
     with cohort.opened(as_of or date.today(), more) as builder:
         _require_same_features(model, builder.definitions(), builder.patients.has_birth)
         _refuse(builder.problems)
-        rows = pa.concat_tables(builder.batches()).drop_columns(HELD_OUT).to_pandas(integer_object_nulls=True)
+        rows = (
+            pa.concat_tables(builder.batches())
+            .drop_columns(HELD_OUT)
+            .to_pandas(integer_object_nulls=True)
+        )
         summary = {"model": "dashboard"} | builder.facts
     if rows.empty:
-        raise InputError(f"Nobody is at risk on {summary['as_of']}. Check that the records reach that day.")
+        raise InputError(
+            f"Nobody is at risk on {summary['as_of']}. Check that the records reach that day."
+        )
     guesses = Guesses(model.columns)
-    predictors = Predictors(Table(rows, TableSpec(missing={n: c.missing for n, c in model.columns.items()}), key="patient"), model.columns, guesses)
+    predictors = Predictors(
+        Table(
+            rows, TableSpec(missing={n: c.missing for n, c in model.columns.items()}), key="patient"
+        ),
+        model.columns,
+        guesses,
+    )
     scored = risk_columns(model, predictors, REASONS)
     _refuse(guesses.problems)
 
@@ -87,9 +106,20 @@ def write_dashboard(
     people = pd.DataFrame({"id": as_text(rows["patient"])} | scored)
     for name in people.filter(like="reason_"):
         people[name] = _in_words(people[name], cohort)
-    labels = {name: _label(name, cohort) for name in model.columns if name != "age"}
+    parts = sorted(predictors.contributions(model).items(), key=lambda part: -part[1].std())
+    labels = {name: _label(name, cohort) for names, _ in parts for name in names if name != "age"}
     flags = [name for name in labels if cohort.features[name].is_flag]
-    day = Day(when, spec, cohort.outcome.days, rows, people, labels, flags, before, summary["records_through"])
+    day = Day(
+        when,
+        spec,
+        cohort.outcome.days,
+        rows,
+        people,
+        labels,
+        flags,
+        before,
+        summary["records_through"],
+    )
     with new_results(folder, summary, overwrite=True, private=True) as draft:
         for count, (name, page) in enumerate(pages(day)):
             (draft / name).touch(mode=0o600)
@@ -97,14 +127,25 @@ def write_dashboard(
             _keep_access(folder / name, draft / name)
             summary["providers"] = count
         _keep_access(folder, draft)
-        summary |= {"rows_used": len(rows), "notes": guesses.notes, "model_fingerprint": fingerprint}
+        summary |= {
+            "rows_used": len(rows),
+            "notes": guesses.notes,
+            "model_fingerprint": fingerprint,
+        }
         summary["versions"] = {"casemix": __version__}
     return Dashboard(folder, summary)
 
 
 def _refuse(problems: list[str]) -> None:
     if problems:
-        raise InputError(" ".join(["The dashboard was not refreshed, since its risks could not be trusted.", *problems]))
+        raise InputError(
+            " ".join(
+                [
+                    "The dashboard was not refreshed, since its risks could not be trusted.",
+                    *problems,
+                ]
+            )
+        )
 
 
 def _shown(spec: DashboardSpec) -> Iterator[tuple[str, Feature]]:
@@ -117,13 +158,24 @@ def _shown(spec: DashboardSpec) -> Iterator[tuple[str, Feature]]:
     for n, events in enumerate(spec.referrals.values()):
         yield f"referral {n}", Feature(days_since=events, days=spec.referral_days)
     for n, screening in enumerate(spec.screenings.values()):
-        yield f"screening {n}", Feature(days_since=screening.events, days=max(LONG_AGO, screening.every))
+        yield (
+            f"screening {n}",
+            Feature(days_since=screening.events, days=max(LONG_AGO, screening.every)),
+        )
 
 
 def _require_same_features(model: RiskScore, definitions: dict[str, str], has_age: bool) -> None:
-    if lacking := [n for n in model.columns if n not in definitions and not (n == "age" and has_age)]:
-        raise InputError(f"The model needs {listing(lacking, 20)}, which the cohort's [features] lack.")
-    if changed := [n for n, known in model.columns.items() if known.definition not in (None, definitions.get(n))]:
+    if lacking := [
+        n for n in model.columns if n not in definitions and not (n == "age" and has_age)
+    ]:
+        raise InputError(
+            f"The model needs {listing(lacking, 20)}, which the cohort's [features] lack."
+        )
+    if changed := [
+        n
+        for n, known in model.columns.items()
+        if known.definition not in (None, definitions.get(n))
+    ]:
         raise InputError(
             f"The cohort file now defines {listing(changed, 20)} otherwise than when the model was "
             "trained. Undo the change, or build the cohort and fit the model again."
@@ -145,7 +197,12 @@ def _in_words(reasons: pd.Series, cohort: Cohort) -> pd.Series:
             value = f"{round(float(value), 2):g}" if "." in value else value
         return f"{label}: {'not known' if value == 'missing' else value}"
 
-    return reasons.map({text: re.sub(r"(\w+) = (.*?)(?=, \w+ = |$)", phrase, text) for text in reasons.dropna().unique()})
+    return reasons.map(
+        {
+            text: re.sub(r"(\w+) = (.*?)(?=, \w+ = |$)", phrase, text)
+            for text in reasons.dropna().unique()
+        }
+    )
 
 
 def _keep_access(old: Path, new: Path) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import tomli_w
@@ -54,7 +54,12 @@ def dashboard_demo(folder: Path, *, overwrite: bool) -> list[object]:
         for day in (today - timedelta(7), today):
             dashboard = write_dashboard(cohort, fit.model, draft / "dashboard", as_of=day)
         summary["trusted"] = fit.trusted
-    return [built, fit, f"Report: {folder / 'model/report.html'}", replace(dashboard, folder=folder / "dashboard")]
+    return [
+        built,
+        fit,
+        f"Report: {folder / 'model/report.html'}",
+        replace(dashboard, folder=folder / "dashboard"),
+    ]
 
 
 def _coverage(truth: pd.Series, lower: pd.Series, upper: pd.Series) -> str:
@@ -82,8 +87,10 @@ def _latent_class() -> _Demo:
 
 
 def _risk() -> _Demo:
-    simulated = simulate_risk()
-    fit = RiskModel(**simulated.study).fit(simulated.development, validation=simulated.validation)
+    simulated, paper = simulate_risk(), dict[str, Any](measure="mse")
+    fit = RiskModel(**simulated.study).fit(
+        simulated.development, validation=simulated.validation, **paper
+    )
     true, kept = (set(own["term"][1:]) for own in (simulated.coefficients, fit.coefficients()))
     tables = {
         "patients.parquet": simulated.development,
@@ -93,4 +100,6 @@ def _risk() -> _Demo:
     found = (
         f"Of the {len(true)} true predictors, {len(true & kept)} are among the {len(kept)} kept."
     )
-    return _Demo(fit, simulated.study | {"validation": "validation.parquet"}, tables, found)
+    return _Demo(
+        fit, simulated.study | {"validation": "validation.parquet", "fit": paper}, tables, found
+    )

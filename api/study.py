@@ -63,7 +63,9 @@ def read_study(path: str | Path) -> Study:
     if "unit_data" in keys:
         keys["unit_data"] = path.parent / Path(keys["unit_data"]).expanduser()
     validation = keys.pop("validation") if name == "risk" and "validation" in keys else None
-    table, *second = (path.parent / Path(own).expanduser() for own in (data, validation) if own is not None)
+    table, *second = (
+        path.parent / Path(own).expanduser() for own in (data, validation) if own is not None
+    )
     return Study(MODELS[name](**keys), table, settings, compare, *second)
 
 

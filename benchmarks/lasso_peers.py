@@ -80,7 +80,7 @@ def held_out_error(k):
 if tool == "casemix":
     import casemix as cm
 
-    curve = cm.cv_lasso(X, y, folds=fold, lambdas=list(lambdas)).cv_mean
+    curve = cm.cv_lasso(X, y, folds=fold, measure="mse", lambdas=list(lambdas)).cv_mean
 else:
     from joblib import Parallel, delayed
 

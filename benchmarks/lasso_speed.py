@@ -6,16 +6,13 @@ PEER_PYTHON has adelie, glum, skglm and scikit-learn; R has glmnet and doMC. A p
 it has taken `PATIENCE` times as long as casemix, which then bounds its ratio.
 """
 
-import os
-import signal
 import subprocess
 import sys
 import tempfile
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
+from measure import timed
 from scipy import sparse
 from scipy.special import expit
 
@@ -62,29 +59,20 @@ def write(shape, folder):
     print(f"\n{x.shape[0]:,} x {x.shape[1]:,}, {len(lambdas)} values of lambda", flush=True)
 
 
-def timed(command, limit):
-    started = time.perf_counter()
-    process = subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL)
-    (timer := threading.Timer(limit, os.killpg, [process.pid, signal.SIGKILL])).start()
-    _, status, usage = os.wait4(process.pid, 0)
-    timer.cancel()
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, status == 0
-
-
 def compare(shape, python, folder):
     # In its own process, or the children would start with this one's peak memory.
     subprocess.run([sys.executable, __file__, "--write", shape, folder], check=True)
     script, rest = HERE / "lasso_peers.py", [folder, str(CORES)]
-    ours, gigabytes, done = timed([sys.executable, script, "casemix", *rest], 3600)
-    assert done
+    ours, gigabytes, status = timed([sys.executable, script, "casemix", *rest])
+    assert status == 0
     print(f"casemix: {ours:.1f} s, {gigabytes:.2f} GB", flush=True)
     curve, limit = np.fromfile(f"{folder}/casemix.bin"), PATIENCE[shape] * ours
     peers = {"glmnet": ["Rscript", HERE / "lasso_peers.R"]} | {
         tool: [python, script, tool] for tool in ("adelie", "glum", "skglm", "sklearn")
     }
     for tool, command in peers.items():
-        seconds, _, done = timed([*command, *rest], limit)
-        if not done:
+        seconds, _, status = timed([*command, *rest], limit, stderr=subprocess.DEVNULL)
+        if status:
             ended = "stopped" if seconds >= limit else "failed"
             print(f"{tool}: {ended} after {seconds:.1f} s, {seconds / ours:.1f}x", flush=True)
             continue

@@ -2,13 +2,31 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import namedtuple
 from pathlib import Path
 
 import tomli_w
+
+Run = namedtuple("Run", "seconds gigabytes status")
+
+
+def timed(command, limit=86_400, **options):
+    """A whole process, which is stopped with its children after `limit` seconds."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, start_new_session=True, **options
+    )
+    (timer := threading.Timer(limit, os.killpg, [process.pid, signal.SIGKILL])).start()
+    _, status, usage = os.wait4(process.pid, 0)
+    timer.cancel()
+    seconds = time.perf_counter() - started
+    return Run(seconds, usage.ru_maxrss * 1024 / 1e9, os.waitstatus_to_exitcode(status))
 
 
 def timed_fit(study, folder, *, cache=None):
@@ -18,14 +36,11 @@ def timed_fit(study, folder, *, cache=None):
     command = [sys.executable, "-m", "casemix", "fit", "study.toml", "--out", "out", "--overwrite"]
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"XDG_CACHE_HOME": str(cache or empty)}
-        started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-    if os.waitstatus_to_exitcode(status) not in (0, 3):
+        run = timed(command, cwd=folder, env=environment)
+    if run.status not in (0, 3):
         raise RuntimeError("casemix failed")
     summary = json.loads((folder / "out/summary.json").read_text())
-    return summary | {"seconds": seconds, "gigabytes": usage.ru_maxrss * 1024 / 1e9}
+    return summary | {"seconds": run.seconds, "gigabytes": run.gigabytes}
 
 
 def describe(name, summary):

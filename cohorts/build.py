@@ -30,7 +30,9 @@ GAP, ROWS_EXPECTED = 14, 20  # a table has a gap if so many days, and so many ro
 class Builder:
     """Reads and checks the tables. With `as_of` it builds rows to score, which have no outcome."""
 
-    def __init__(self, engine: Engine, spec: CohortSpec, as_of: date | None, more: Mapping[str, Feature]) -> None:
+    def __init__(
+        self, engine: Engine, spec: CohortSpec, as_of: date | None, more: Mapping[str, Feature]
+    ) -> None:
         self.engine, self.spec, self.as_of = engine, spec, as_of
         self.columns = spec.features | dict(more)
         self.faults = Faults(engine, spec.most_faulty)
@@ -50,9 +52,14 @@ class Builder:
         def source(name: str, own: Any) -> Source:
             return Source(engine, name, own, spec.patient, bool(spec.database))
 
-        people, sources = source("patients", patient_spec), [source(*pair) for pair in specs.items()]
+        people, sources = (
+            source("patients", patient_spec),
+            [source(*pair) for pair in specs.items()],
+        )
         numbered = all(own.is_number(own.patient) for own in [people, *sources])
-        self.patients = load_patients(people, patient_spec, people.identifier(numbered), features, spec.seed, self.faults)
+        self.patients = load_patients(
+            people, patient_spec, people.identifier(numbered), features, spec.seed, self.faults
+        )
         tables = [EventTable(own, specs[own.label], own.identifier(numbered)) for own in sources]
         self.last = sql.day(as_of or spec.end)
         for table in tables:
@@ -88,11 +95,18 @@ class Builder:
 
     def _links(self, omop: Omop | None, clauses: dict[str, list]) -> pd.DataFrame:
         spec, every = self.spec, [clause for own in clauses.values() for clause in own]
-        if not spec.ccs and not any("ccs" in t.codes for t in spec.tables.values()) and any("ccs" in c.codes for c in every):
+        if (
+            not spec.ccs
+            and not any("ccs" in t.codes for t in spec.tables.values())
+            and any("ccs" in c.codes for c in every)
+        ):
             raise InputError('CCS categories need HCUP\'s files: ccs = ["$dxref 2015.csv"].')
         none = pd.Series([], dtype="str")
         found = [links("", none, "", none), *(own for file in spec.ccs for own in ccs_links(file))]
-        found += [*(drug_links(spec.drugs) if spec.drugs else ()), *(omop.links(every) if omop else ())]
+        found += [
+            *(drug_links(spec.drugs) if spec.drugs else ()),
+            *(omop.links(every) if omop else ()),
+        ]
         return pd.concat(found, ignore_index=True).drop_duplicates()
 
     def _unmatched(self) -> Iterator[str]:
@@ -102,7 +116,9 @@ class Builder:
             found = self.engine.frame(f"SELECT {words} FROM {table.found}").iloc[0]
             for bit in table.bits:
                 seen |= any(int(found.iloc[w]) & sets.mask([bit], w) for w in sets.words) << bit
-        self.unmatched = [n for n in sets.sets if not any(seen >> bit & 1 for bit in sets.bits([n]))]
+        self.unmatched = [
+            n for n in sets.sets if not any(seen >> bit & 1 for bit in sets.bits([n]))
+        ]
         if self.spec.outcome.events in self.unmatched and not self.as_of:
             raise InputError(
                 f"The outcome's events {self.spec.outcome.events!r} match no row from `start` to "
@@ -140,9 +156,13 @@ class Builder:
             if early > GAP and early * rate > ROWS_EXPECTED:
                 ends = f"The table {table.name!r} ends on {sql.as_date(end)}, {needed - end} days before {sql.as_date(needed)}."
                 if table in outcomes and not self.as_of:
-                    raise InputError(f"{ends} Outcomes would be missed. Make `end` no later than that.")
+                    raise InputError(
+                        f"{ends} Outcomes would be missed. Make `end` no later than that."
+                    )
                 if self.as_of:
-                    self.problems.append(f"{ends} Bring it up to date, give its `delay`, or score an earlier day.")
+                    self.problems.append(
+                        f"{ends} Bring it up to date, give its `delay`, or score an earlier day."
+                    )
                 else:
                     yield ends
 
@@ -152,9 +172,13 @@ class Builder:
         def fingerprint(feature: Feature) -> str:
             own = feature.model_dump(exclude_defaults=True, exclude={"label"})
             if not feature.patient:
-                clauses = [c.model_dump(exclude_defaults=True) for c in self.sets.sets[feature.subject]]
+                clauses = [
+                    c.model_dump(exclude_defaults=True) for c in self.sets.sets[feature.subject]
+                ]
                 own |= {feature.measure: clauses, "days": feature.days or self.spec.baseline_days}
-            return hashlib.sha256(json.dumps(own, sort_keys=True, default=str).encode()).hexdigest()[:12]
+            return hashlib.sha256(
+                json.dumps(own, sort_keys=True, default=str).encode()
+            ).hexdigest()[:12]
 
         return {name: fingerprint(feature) for name, feature in self.spec.features.items()}
 
@@ -179,7 +203,9 @@ class Builder:
         kinds |= {"index_date": pa.int32(), "age": pa.int16(), self.spec.outcome.name: pa.int8()}
         selected = ", ".join(f"{value} AS {sql.name(name)}" for name, value in values.items())
         for batch in self.engine.batches(f"SELECT {selected} FROM {rows} ORDER BY i.draw, i.id"):
-            columns = {name: batch[name].cast(kinds.get(name) or batch[name].type) for name in values}
+            columns = {
+                name: batch[name].cast(kinds.get(name) or batch[name].type) for name in values
+            }
             yield pa.table(columns | {"index_date": columns["index_date"].cast(pa.date32())})
         if index.table.isidentifier():
             self.engine.drop(index.table)
@@ -188,4 +214,10 @@ class Builder:
 def _kind(feature: Feature) -> pa.DataType | None:
     if feature.is_flag:
         return pa.int8()
-    return None if feature.patient else pa.float64() if feature.latest or feature.days_covered else pa.int32()
+    return (
+        None
+        if feature.patient
+        else pa.float64()
+        if feature.latest or feature.days_covered
+        else pa.int32()
+    )

@@ -22,7 +22,12 @@ from casemix.data.table import Table
 
 
 def links(system: str, codes: pd.Series, other: Any, others: pd.Series) -> pd.DataFrame:
-    columns = {"system": system, "code": normalised(system, codes), "other": other, "written": others}
+    columns = {
+        "system": system,
+        "code": normalised(system, codes),
+        "other": other,
+        "written": others,
+    }
     return pd.DataFrame(columns).dropna().astype("str").drop_duplicates()
 
 
@@ -37,8 +42,15 @@ def drug_links(drugs: DrugList) -> Iterator[pd.DataFrame]:
     if drugs.drug_class:
         yield links(drugs.system, codes, "drug_class", as_text(table.column(drugs.drug_class)))
     if drugs.ingredient:  # a combination may name its ingredients in one cell
-        each = as_text(table.column(drugs.ingredient)).str.split(r"\s*[/+;]\s*", regex=True).explode()
-        yield links(drugs.system, codes[each.index].reset_index(drop=True), "ingredient", each.reset_index(drop=True))
+        each = (
+            as_text(table.column(drugs.ingredient)).str.split(r"\s*[/+;]\s*", regex=True).explode()
+        )
+        yield links(
+            drugs.system,
+            codes[each.index].reset_index(drop=True),
+            "ingredient",
+            each.reset_index(drop=True),
+        )
 
 
 def ccs_links(file: str | Path) -> Iterator[pd.DataFrame]:
@@ -47,19 +59,27 @@ def ccs_links(file: str | Path) -> Iterator[pd.DataFrame]:
     try:
         if path.suffix.lower() == ".zip":
             with zipfile.ZipFile(path) as archive:
-                contents = {n: archive.read(n) for n in archive.namelist() if n.lower().endswith(".csv")}
+                contents = {
+                    n: archive.read(n) for n in archive.namelist() if n.lower().endswith(".csv")
+                }
         else:
-            contents = {path.name: (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes())}
+            contents = {
+                path.name: (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes())
+            }
     except (OSError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot open the CCS file {str(path)!r}: {error}") from None
-    found = [rows for name, own in contents.items() if (rows := _ccs_rows(own.decode("latin-1"), name))]
+    found = [
+        rows for name, own in contents.items() if (rows := _ccs_rows(own.decode("latin-1"), name))
+    ]
     if not found:
         raise InputError(
             f"{path.name} is not a single-level CCS file. Its first columns are the ICD code and "
             "the CCS category, under a header that names them."
         )
     for system, pairs in found:
-        codes, categories = (pd.Series(column, dtype="str").str.strip(" '") for column in zip(*pairs, strict=True))
+        codes, categories = (
+            pd.Series(column, dtype="str").str.strip(" '") for column in zip(*pairs, strict=True)
+        )
         other = "ccs_procedure" if system.endswith("procedure") else "ccs"
         yield links(system, codes.mask(codes == ""), other, categories)
 
@@ -74,6 +94,10 @@ def _ccs_rows(text: str, name: str) -> tuple[str, list[tuple[str, str]]] | None:
             pairs = [(row[0], row[1]) for row in rows if len(row) > 1]
             # Only the codes tell the two ICD-9 files apart: no procedure has five characters.
             procedures = version[2] == "pcs" or "prref" in name.lower()
-            procedures |= version[1] == "9" and len(pairs) > 1000 and all(len(c.strip(" '")) < 5 for c, _ in pairs)
+            procedures |= (
+                version[1] == "9"
+                and len(pairs) > 1000
+                and all(len(c.strip(" '")) < 5 for c, _ in pairs)
+            )
             return f"icd{version[1]}" + "_procedure" * procedures, pairs
     return None

@@ -36,7 +36,9 @@ def normalised(system: str, codes: pd.Series, *, keep_zeros: bool = False) -> pd
         return codes.str.replace(r"[. ]", "", regex=True)
     if system == "ndc" and (dashed := codes.str.fullmatch(r"\d+-\d+-\d+")).any():
         parts = codes[dashed].str.split("-", expand=True)  # to the 5-4-2 of claims
-        codes = codes.mask(dashed, parts[0].str.zfill(5) + parts[1].str.zfill(4) + parts[2].str.zfill(2))
+        codes = codes.mask(
+            dashed, parts[0].str.zfill(5) + parts[1].str.zfill(4) + parts[2].str.zfill(2)
+        )
     return codes if keep_zeros else codes.str.replace(r"^0*(\d+?)(\.0+)?$", r"\1", regex=True)
 
 
@@ -76,4 +78,6 @@ def _special(system: str, entry: str, plain: pd.Series, whole: pd.Series) -> pd.
         pairs = zip(low, high, strict=True)  # 0001F-0005F takes 0003F, but not 0003T
         like = (r"\d" if a.isdigit() else re.escape(a) if a == b else "[A-Z]" for a, b in pairs)
         return whole.str.fullmatch("".join(like)) & whole.between(low, high)
-    return whole.str.startswith(entry[:-1].upper()) if entry.endswith("*") else whole == entry.upper()
+    return (
+        whole.str.startswith(entry[:-1].upper()) if entry.endswith("*") else whole == entry.upper()
+    )

@@ -12,7 +12,10 @@ TIME_OF_DAY = "[ T:][0-9]?[0-9]:[0-9][0-9].*$"
 
 
 def _days(text: pd.Series, layout: str) -> pd.Series:
-    return (pd.to_datetime(text, format=layout, errors="coerce") - pd.Timestamp("1970-01-01").as_unit("s")).dt.days
+    return (
+        pd.to_datetime(text, format=layout, errors="coerce")
+        - pd.Timestamp("1970-01-01").as_unit("s")
+    ).dt.days
 
 
 def parse_dates(text: pd.Series, rows: np.ndarray, layout: str | None, where: str) -> pd.Series:
@@ -34,8 +37,12 @@ def parse_dates(text: pd.Series, rows: np.ndarray, layout: str | None, where: st
     days = pd.Series(np.nan, text.index)
     for clear in CLEAR:
         days = days.fillna(_days(words[days.isna()], clear))
-    by_day, by_month = (_days(words.where(days.isna()), order) for order in (DAY_FIRST, MONTH_FIRST))
-    only_day, only_month = (rows @ (a.notna() & b.isna()) for a, b in [(by_day, by_month), (by_month, by_day)])
+    by_day, by_month = (
+        _days(words.where(days.isna()), order) for order in (DAY_FIRST, MONTH_FIRST)
+    )
+    only_day, only_month = (
+        rows @ (a.notna() & b.isna()) for a, b in [(by_day, by_month), (by_month, by_day)]
+    )
     differ = by_day.notna() & by_month.notna() & (by_day != by_month)
     if differ.any() and min(only_day, only_month) >= STRAY * max(only_day, only_month):
         raise InputError(

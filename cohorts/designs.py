@@ -26,16 +26,24 @@ class Design:
         self.held_out = f"draw % 10000 < {round(10_000 * self.spec.validation)}"
         self._traits = "".join(f", v.{column}" for column in self.patients.traits.values())
 
-    def count(self, rows: str, steps: Mapping[str, str], when: date | None, *, nested: bool = True) -> None:
+    def count(
+        self, rows: str, steps: Mapping[str, str], when: date | None, *, nested: bool = True
+    ) -> None:
         """The rows that meet each condition and, if the steps are `nested`, all those before it."""
         conditions = list(steps.values())
         if nested:
             conditions = [sql.every(conditions[: n + 1]) for n in range(len(conditions))]
-        sums = ", ".join(f"COUNT(CASE WHEN {c} THEN 1 END) AS n{n}" for n, c in enumerate(conditions))
-        found = self.engine.frame(f"SELECT {sql.flag(self.held_out)} AS held, {sums} FROM {rows} GROUP BY 1")
+        sums = ", ".join(
+            f"COUNT(CASE WHEN {c} THEN 1 END) AS n{n}" for n, c in enumerate(conditions)
+        )
+        found = self.engine.frame(
+            f"SELECT {sql.flag(self.held_out)} AS held, {sums} FROM {rows} GROUP BY 1"
+        )
         counts = found.astype(int).set_index("held").reindex([0, 1], fill_value=0)
         for step, (_, own) in zip(steps, counts.items(), strict=True):
-            self.attrition.append({"index_date": when, "step": step, "development": own[0], "validation": own[1]})
+            self.attrition.append(
+                {"index_date": when, "step": step, "development": own[0], "validation": own[1]}
+            )
 
     def at_landmark(self, when: date) -> Index:
         """Every rule reads only what was known by that day."""
@@ -52,15 +60,21 @@ class Design:
         index = self._at_risk(steps, t, spec.baseline_days, when)
 
         steps, days = {}, max(spec.active_days, 60_000 * bool(spec.history_days))
-        if spec.active_days:
-            steps[f"Used care in the last {spec.active_days} days"] = f"last_day > t - {spec.active_days}"
+        if spec.active_days and not self._risk_implies_use():
+            steps[f"Used care in the last {spec.active_days} days"] = (
+                f"last_day > t - {spec.active_days}"
+            )
         if spec.history_days:
-            steps[f"Has {spec.history_days} days of history"] = f"COALESCE(joined, first_day) <= t - {spec.history_days}"
+            steps[f"Has {spec.history_days} days of history"] = (
+                f"COALESCE(joined, first_day) <= t - {spec.history_days}"
+            )
         if not steps:
             return index
         used = self._with_uses(index, days)
         self.count(used, steps, when)
-        return self._narrowed(index, f"SELECT * FROM {used} WHERE {sql.every(steps.values())}", used)
+        return self._narrowed(
+            index, f"SELECT * FROM {used} WHERE {sql.every(steps.values())}", used
+        )
 
     def by_the_paper(self) -> Index:
         """Each step reads the whole study period, and so looks beyond the index date."""
@@ -88,13 +102,27 @@ class Design:
         self.count(chosen.table, {step: "TRUE"}, None)
         return Index(chosen.table, start + spec.baseline_days, end - spec.outcome.days)
 
+    def _risk_implies_use(self) -> bool:
+        """Whether being at risk takes a recent use of care, which saves a pass over every row."""
+        return bool(self.spec.at_risk) and all(
+            (rule.any or rule.count or rule.days_with or rule.distinct)
+            and ((rule.at_least or 0) > 0 or not rule.thresholds)
+            and (rule.days or self.spec.baseline_days) <= self.spec.active_days
+            and all(table.spec.is_use for table in self.events.with_any([rule.subject]))
+            for rule in self.spec.at_risk
+        )
+
     def _sound_record(self) -> dict[str, str]:
         listed = self.spec.patients and (self.spec.patients.keep or self.spec.patients.drop)
-        return {"Has a usable record": "faulty = 0"} | ({"Meets `keep` and `drop`": "wanted = 1"} if listed else {})
+        return {"Has a usable record": "faulty = 0"} | (
+            {"Meets `keep` and `drop`": "wanted = 1"} if listed else {}
+        )
 
     def _of_age(self, old_enough_on: str, young_enough_on: str) -> dict[str, str]:
         low, high = self.spec.min_age, self.spec.max_age
-        steps = {f"Aged {low} or more": f"{sql.age('birth', old_enough_on)} >= {low}"} if low else {}
+        steps = (
+            {f"Aged {low} or more": f"{sql.age('birth', old_enough_on)} >= {low}"} if low else {}
+        )
         if high is not None:
             steps[f"Aged {high} or less"] = f"{sql.age('birth', young_enough_on)} <= {high}"
         return steps
@@ -149,6 +177,11 @@ class Design:
         if self.spec.leavers == "drop":
             table = f"(SELECT * FROM {table} WHERE lost = 0)"
             self.count(f"{table} AS f", {"Did not leave during follow-up": "TRUE"}, when)
-        fates = {"Of them, died with no event": "died = 1", "Of them, left with no event": "lost = 1"}
-        self.count(f"{table} AS f", fates | {"Of them, had the outcome": "outcome = 1"}, when, nested=False)
+        fates = {
+            "Of them, died with no event": "died = 1",
+            "Of them, left with no event": "lost = 1",
+        }
+        self.count(
+            f"{table} AS f", fates | {"Of them, had the outcome": "outcome = 1"}, when, nested=False
+        )
         return index._replace(table=table)

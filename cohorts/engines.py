@@ -50,11 +50,15 @@ class Engine(ABC):
         return pa.concat_tables(self.batches(query)).to_pandas(types_mapper=pd.ArrowDtype)
 
     def columns(self, relation: str) -> pa.Schema:
-        return next(self._batches(self._translated(f"SELECT * FROM {relation} AS s LIMIT 0"))).schema
+        return next(
+            self._batches(self._translated(f"SELECT * FROM {relation} AS s LIMIT 0"))
+        ).schema
 
     def script(self) -> str:
         """All that was asked, as this engine spells it."""
-        asked = (q if q.startswith("--") else self._translated(q, pretty=True) + ";" for q in self._asked)
+        asked = (
+            q if q.startswith("--") else self._translated(q, pretty=True) + ";" for q in self._asked
+        )
         return "\n\n".join(["-- A date is its number of days from 1970-01-01.", *asked]) + "\n"
 
     def _name(self, label: str) -> str:
@@ -143,7 +147,12 @@ def _driver(module: str, extra: str) -> Any:
 class Postgres(Engine):
     dialect, from_base_16 = "postgres", "CAST(CAST('x' || {} AS BIT(32)) AS BIGINT)"
     # By the type's OID. Every other type is read as text.
-    TYPES = {16: pa.bool_(), 1082: pa.date32(), 1114: pa.timestamp("us"), 1184: pa.timestamp("us", "UTC")}
+    TYPES = {
+        16: pa.bool_(),
+        1082: pa.date32(),
+        1114: pa.timestamp("us"),
+        1184: pa.timestamp("us", "UTC"),
+    }
     TYPES |= dict.fromkeys([20, 21, 23], pa.int64()) | dict.fromkeys([700, 701, 1700], pa.float64())
 
     def __init__(self, spec: CohortSpec, stack: ExitStack) -> None:
@@ -171,7 +180,9 @@ class Postgres(Engine):
 
     def _put(self, name: str, rows: pa.Table) -> None:
         kinds = {pa.int64(): "BIGINT", pa.int32(): "INT", pa.float64(): "DOUBLE PRECISION"}
-        columns = ", ".join(f"{field.name} {kinds.get(field.type, 'TEXT')}" for field in rows.schema)
+        columns = ", ".join(
+            f"{field.name} {kinds.get(field.type, 'TEXT')}" for field in rows.schema
+        )
         self.connection.execute(f"CREATE TEMPORARY TABLE {name} ({columns})")
         with self.connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
             for row in zip(*rows.to_pydict().values(), strict=True):
@@ -181,7 +192,9 @@ class Postgres(Engine):
     def _batches(self, query: str) -> Iterator[pa.Table]:
         with self.connection.transaction(), self.connection.cursor("casemix") as cursor:
             described = cursor.execute(query).description
-            schema = pa.schema((c.name, self.TYPES.get(c.type_code, pa.string())) for c in described)
+            schema = pa.schema(
+                (c.name, self.TYPES.get(c.type_code, pa.string())) for c in described
+            )
             yield schema.empty_table()
             while rows := cursor.fetchmany(ROWS_AT_ONCE // 10):
                 yield pa.Table.from_arrays(list(zip(*rows, strict=True)), schema=schema)

@@ -16,12 +16,16 @@ from casemix.data.errors import InputError, suggestion
 BITS = 62  # in a word, which is a BIGINT
 
 
-def resolved(name: str, events: dict[str, list[Clause]], tables: dict[str, EventsSpec]) -> list[Clause]:
+def resolved(
+    name: str, events: dict[str, list[Clause]], tables: dict[str, EventsSpec]
+) -> list[Clause]:
     """With `like` and files written out. A table's name or kind stands for all its rows."""
     kinds = {*tables, *filter(None, (table.kind for table in tables.values()))}
     if name not in events:
         if name not in kinds:
-            raise InputError(f"There are no events {name!r}. {suggestion(name, [*events, *sorted(kinds)])}")
+            raise InputError(
+                f"There are no events {name!r}. {suggestion(name, [*events, *sorted(kinds)])}"
+            )
         return [Clause(tables=[name])]
     systems = SYSTEMS.union(*(table.codes for table in tables.values())) - {"icd"}
     open_ended = any(table.system_column for table in tables.values())
@@ -30,13 +34,19 @@ def resolved(name: str, events: dict[str, list[Clause]], tables: dict[str, Event
         codes: dict[str, list] = defaultdict(list)
         for part in [clause, *events.get(clause.like or "", [])]:
             if part is not clause and part.like:
-                raise InputError(f"The events {name!r} are `like` others that are `like` others. Name the first.")
+                raise InputError(
+                    f"The events {name!r} are `like` others that are `like` others. Name the first."
+                )
             for system, entries in part.codes.items():
                 if system == "icd" or (system not in systems and not open_ended):
-                    raise InputError(f"The events {name!r} have the unknown key {system!r}. {suggestion(system, [*sorted(systems), *Clause.model_fields])}")
+                    raise InputError(
+                        f"The events {name!r} have the unknown key {system!r}. {suggestion(system, [*sorted(systems), *Clause.model_fields])}"
+                    )
                 codes[system] += listed_codes(entries) if isinstance(entries, CodeFile) else entries
         for table in set(clause.tables) - kinds:
-            raise InputError(f"The events {name!r} name no table or kind {table!r}. {suggestion(table, sorted(kinds))}")
+            raise InputError(
+                f"The events {name!r} name no table or kind {table!r}. {suggestion(table, sorted(kinds))}"
+            )
         if not (codes or clause.tables):
             raise InputError(f"The events {name!r} need codes, or `tables`.")
         clauses.append(clause.changed(codes=dict(codes), like=None))
@@ -64,7 +74,9 @@ class EventSets:
     def has(self, bits: list[int], prefix: str = "bits") -> str:
         """SQL for whether a row meets any of these clauses."""
         masks = {word: self.mask(bits, word) for word in self.words}
-        return sql.either(f"({prefix}_{word} & {mask}) <> 0" for word, mask in masks.items() if mask)
+        return sql.either(
+            f"({prefix}_{word} & {mask}) <> 0" for word, mask in masks.items() if mask
+        )
 
     def meanings(self, codes: pd.DataFrame) -> pd.DataFrame:
         """For codes with a `system` and as `written`: a row for each, and for each that it counts as."""
@@ -73,7 +85,9 @@ class EventSets:
             own.loc[rows.index, "code"] = normalised(str(system), rows["written"])
         own = own.rename_axis("number").reset_index()
         linked = own[["number", "system", "code"]].merge(self.links)
-        linked = linked.assign(system=linked["other"], code=linked["written"].str.upper(), linked=True)
+        linked = linked.assign(
+            system=linked["other"], code=linked["written"].str.upper(), linked=True
+        )
         return pd.concat([own.assign(linked=False), linked[[*own, "linked"]]], ignore_index=True)
 
     def taken(self, meanings: pd.DataFrame, count: int) -> np.ndarray:

@@ -31,7 +31,7 @@ class CodeColumn:
 
 @dataclass
 class EventTable:
-    """`uses` has id, day and known. `found` adds bits, value, supply, and each column's code."""
+    """`uses` has id, day and known. `found` adds bits, codes, and any amount or supply."""
 
     source: Source
     spec: EventsSpec
@@ -75,7 +75,9 @@ class EventTable:
             named = {text: system_named(text) for text in codes["version"].unique()}
             codes["system"] = codes["version"].astype("str").map(named)
             if "" in named and len(named) == 1:
-                raise InputError(f"Column {spec.system_column!r} of the table {self.name!r} names no system.")
+                raise InputError(
+                    f"Column {spec.system_column!r} of the table {self.name!r} names no system."
+                )
         return CodeColumn(principal, key, version, codes)
 
     def check(self, people: str, horizon: int, faults: Faults) -> None:
@@ -88,10 +90,19 @@ class EventTable:
         ).iloc[0]
         self.rows, self.wanted, self.dated = int(span["n"]), int(span["wanted"]), int(span["dated"])
         self.span = (int(span["first_day"]), int(span["last_day"])) if self.dated else None
-        date, strangers = source.text(spec.date), "Check that the tables spell patients alike, leading zeros included."
+        date, strangers = (
+            source.text(spec.date),
+            "Check that the tables spell patients alike, leading zeros included.",
+        )
         found = [
             Fault("no patient", source.patient, f"{self.identifier} IS NULL", date, ""),
-            Fault("a date that cannot be read", spec.date, source.unreadable(spec.date, self.day), date, DATE_CURE),
+            Fault(
+                "a date that cannot be read",
+                spec.date,
+                source.unreadable(spec.date, self.day),
+                date,
+                DATE_CURE,
+            ),
             Fault("no date", spec.date, f"{self.day} IS NULL", "NULL", DATE_CURE),
             Fault("an unknown patient", source.patient, "p.id IS NULL", date, strangers),
             Fault("a date before birth", spec.date, f"{self.day} < p.born", date, DATE_CURE),
@@ -99,31 +110,76 @@ class EventTable:
         if spec.supply:
             cell = source.text(spec.supply)
             found += [
-                Fault("a negative days' supply", spec.supply, f"{self.supply} < 0", cell, NUMBER_CURE),
-                Fault("no days' supply", spec.supply, f"{self.supply} IS NULL", cell, "", "covers no days"),
+                Fault(
+                    "a negative days' supply", spec.supply, f"{self.supply} < 0", cell, NUMBER_CURE
+                ),
+                Fault(
+                    "no days' supply",
+                    spec.supply,
+                    f"{self.supply} IS NULL",
+                    cell,
+                    "",
+                    "covers no days",
+                ),
             ]
         if spec.value:
             unread = source.unreadable(spec.value, self.value)
-            found.append(Fault("a number that cannot be read", spec.value, unread, source.text(spec.value), NUMBER_CURE, "left blank"))
+            found.append(
+                Fault(
+                    "a number that cannot be read",
+                    spec.value,
+                    unread,
+                    source.text(spec.value),
+                    NUMBER_CURE,
+                    "left blank",
+                )
+            )
         if spec.known:
             unread = source.unreadable(spec.known, self._stamp)
-            found.append(Fault("a date that cannot be read", spec.known, unread, source.text(spec.known), DATE_CURE, "never known"))
+            found.append(
+                Fault(
+                    "a date that cannot be read",
+                    spec.known,
+                    unread,
+                    source.text(spec.known),
+                    DATE_CURE,
+                    "never known",
+                )
+            )
         found += [
-            Fault("a code of no system", spec.system_column, f"{c.version} = '' AND TRIM({c.key}) <> ''", c.key, "Fill in the system.", "the code is not used")
+            Fault(
+                "a code of no system",
+                spec.system_column,
+                f"{c.version} = '' AND TRIM({c.key}) <> ''",
+                c.key,
+                "Fill in the system.",
+                "the code is not used",
+            )
             for c in self.columns
             if c.version and spec.system_column
         ]
         if spec.keep or spec.drop:
-            found = [f if f.condition == "FALSE" else f._replace(condition=f"{wanted} AND {f.condition}") for f in found]
+            found = [
+                f if f.condition == "FALSE" else f._replace(condition=f"{wanted} AND {f.condition}")
+                for f in found
+            ]
         joined = f"{source.rows} LEFT JOIN {people} AS p ON p.id = {self.identifier}"
         faults.find(self.name, joined, self.identifier, self.wanted, found)
 
     def find(self, sets: EventSets, taken: np.ndarray, first_day: int, last_day: int) -> None:
         """Keep the rows between these days that meet a clause."""
         source, self.taken, self.found = self.source, taken, None
-        own = {bit: c for bit, (_, c) in enumerate(sets.clauses) if not c.tables or {self.name, self.spec.kind} & set(c.tables)}
+        own = {
+            bit: c
+            for bit, (_, c) in enumerate(sets.clauses)
+            if not c.tables or {self.name, self.spec.kind} & set(c.tables)
+        }
         uncoded = [bit for bit, clause in own.items() if not clause.codes]
-        joins, picked, parts = [], [], {word: [str(sets.mask(uncoded, word))] for word in sets.words}
+        joins, picked, parts = (
+            [],
+            [],
+            {word: [str(sets.mask(uncoded, word))] for word in sets.words},
+        )
         self.column_bits: dict[int, list[int]] = {}
         for place, column in enumerate(self.columns):
             bits = [b for b, clause in own.items() if column.principal or not clause.principal]
@@ -137,9 +193,14 @@ class EventTable:
                 rows[f"bits_{word}"] = taken[codes.index][:, bits] @ weights
                 parts[word].append(f"COALESCE(c{place}.bits_{word}, 0)")
             same = f" AND c{place}.version = {column.version}" * bool(column.version)
-            joins.append(f"LEFT JOIN {source.engine.put(f'{self.name}_codes', rows)} AS c{place} ON c{place}.raw = {column.key}{same}")
+            joins.append(
+                f"LEFT JOIN {source.engine.put(f'{self.name}_codes', rows)} AS c{place} ON c{place}.raw = {column.key}{same}"
+            )
             picked.append(f"CAST(c{place}.number AS INT) AS code_{place}")
-        self.bits = sorted({bit for bits in self.column_bits.values() for bit in bits if own[bit].codes} | set(uncoded))
+        self.bits = sorted(
+            {bit for bits in self.column_bits.values() for bit in bits if own[bit].codes}
+            | set(uncoded)
+        )
         if not self.bits:
             return
 
@@ -150,10 +211,12 @@ class EventTable:
                 if conditions and (mask := sets.mask([bit], word)):
                     value += f" & CASE WHEN {source.meets(conditions)} THEN -1 ELSE {~mask} END"
             picked.append(f"CAST({value} AS BIGINT) AS bits_{word}")
+        picked += [f"{self.value} AS amount"] * bool(self.spec.value)
+        picked += [f"{self.supply} AS supply"] * bool(self.spec.supply)
         self.found = source.engine.keep(
             f"{self.name}_events",
             f"""SELECT * FROM (
-                SELECT {self._dated}, {self.value} AS amount, {self.supply} AS supply, {", ".join(picked)}
+                SELECT {self._dated}, {", ".join(picked)}
                 FROM {source.rows} {" ".join(joins)}
                 WHERE {sql.every(self._usable)} AND {self.day} BETWEEN {first_day} AND {last_day}
             ) AS e WHERE {sets.has(self.bits)}""",
@@ -163,12 +226,16 @@ class EventTable:
 class Events:
     """All the tables. `found` and `uses` are their rows, one table after another."""
 
-    def __init__(self, tables: list[EventTable], sets: EventSets, first_day: int, last_day: int) -> None:
+    def __init__(
+        self, tables: list[EventTable], sets: EventSets, first_day: int, last_day: int
+    ) -> None:
         self.tables, self.sets = tables, sets
         columns, count = [column for table in tables for column in table.columns], 0
         for column in columns:
             column.codes.index = pd.RangeIndex(count, count := count + len(column.codes))
-        empty = pd.DataFrame({"system": [], "written": [], "n": []}).astype({"system": "str", "written": "str"})
+        empty = pd.DataFrame({"system": [], "written": [], "n": []}).astype(
+            {"system": "str", "written": "str"}
+        )
         self.codes = pd.concat([empty, *(c.codes[["system", "written", "n"]] for c in columns)])
         self.meanings = sets.meanings(self.codes)
         self.taken = sets.taken(self.meanings, count)
@@ -182,23 +249,34 @@ class Events:
         bits = set(self.sets.bits(names))
         return [table for table in self.tables if bits & set(table.bits)]
 
-    def found(self, names: list[str]) -> str:
-        """The rows of these events."""
-        columns = ["id", "day", "known", "amount", "supply", *(f"bits_{w}" for w in self.sets.words)]
+    def found(self, names: list[str], *more: str) -> str:
+        """The rows of these events, with any `more` columns that all their tables have."""
+        columns = ["id", "day", "known", *more, *(f"bits_{w}" for w in self.sets.words)]
         meets = self.sets.has(self.sets.bits(names))
-        queries = [f"SELECT {', '.join(columns)} FROM {t.found} WHERE {meets}" for t in self.with_any(names)]
+        queries = [
+            f"SELECT {', '.join(columns)} FROM {t.found} WHERE {meets}"
+            for t in self.with_any(names)
+        ]
         zeros = ", ".join(f"0 AS {name}" for name in columns[3:])
-        return sql.union(queries or [f"SELECT u.*, {zeros} FROM {self.tables[0].uses} AS u WHERE FALSE"])
+        return sql.union(
+            queries or [f"SELECT u.*, {zeros} FROM {self.tables[0].uses} AS u WHERE FALSE"]
+        )
 
-    def keyed(self, name: str, system: str | None, *, fall_back: bool = False) -> str:
-        """A row for each code of these events, whose `kind` numbers it or what it counts as in `system`."""
+    def keyed(self, name: str, system: str | None, *, fills: bool = False) -> str:
+        """A row for each code of these events. `kind` numbers it, or what it counts as in `system`.
+
+        `fills` keep their supply, and count as themselves where they count as nothing else.
+        """
+        columns = "id, day, known" + ", supply" * fills
         meanings, bits = self.meanings, self.sets.bits([name])
         meanings = meanings[self.taken[meanings["number"]][:, bits].any(1)]
         chosen = meanings["system"] == system if system else ~meanings["linked"]
-        if fall_back:
+        if fills:
             chosen |= ~meanings["linked"] & ~meanings["number"].isin(meanings["number"][chosen])
         if len(meanings) and not chosen.any():
-            raise InputError(f"The events {name!r} have no codes of {system!r}, but of {listing(meanings['system'].unique())}.")
+            raise InputError(
+                f"The events {name!r} have no codes of {system!r}, but of {listing(meanings['system'].unique())}."
+            )
         meanings, queries = meanings[chosen], []
         kinds = meanings.groupby(["system", "code"]).ngroup()
         for table in self.with_any([name]):
@@ -206,14 +284,16 @@ class Events:
                 for bit in set(own) & set(bits):
                     numbers = meanings["number"]
                     used = numbers.isin(table.columns[place].codes.index) & self.taken[numbers, bit]
-                    rows = pd.DataFrame({"number": numbers[used], "kind": kinds[used]}).drop_duplicates()
+                    rows = pd.DataFrame(
+                        {"number": numbers[used], "kind": kinds[used]}
+                    ).drop_duplicates()
                     queries.append(
-                        f"""SELECT id, day, known, supply, k.kind FROM {table.found} AS e
+                        f"""SELECT {columns}, k.kind FROM {table.found} AS e
                         JOIN {table.source.engine.put("kinds", rows)} AS k ON k.number = e.code_{place}
                         WHERE {self.sets.has([bit])}"""
                     )
-        none = f"SELECT id, day, known, supply, 0 AS kind FROM {self.found([name])} AS e"
-        return sql.union(queries or [none + " WHERE FALSE" * (not fall_back)])
+        uncoded = f"SELECT {columns}, 0 AS kind FROM {self.found([name], *['supply'] * fills)} AS e"
+        return sql.union(queries or [uncoded + " WHERE FALSE" * (not fills)])
 
     def code_table(self) -> pd.DataFrame:
         """The codes that each set took, with their rows in all the data; 0 for an entry that took none."""
@@ -227,8 +307,12 @@ class Events:
                 if (own := [bit for bit in table.column_bits.get(place, []) if bit in bits])
             ]
             codes = self.codes.loc[np.concatenate([np.zeros(0, int), *numbers])]
-            parts.append(codes.groupby(["system", "written"], as_index=False)["n"].sum().assign(events=name))
+            parts.append(
+                codes.groupby(["system", "written"], as_index=False)["n"].sum().assign(events=name)
+            )
         for (name, system), entries in self.sets.idle.items():
-            parts.append(pd.DataFrame({"system": system, "written": sorted(entries), "n": 0, "events": name}))
+            parts.append(
+                pd.DataFrame({"system": system, "written": sorted(entries), "n": 0, "events": name})
+            )
         table = pd.concat(parts, ignore_index=True).rename(columns={"written": "code", "n": "rows"})
         return table[["events", "system", "code", "rows"]].astype({"rows": "int64"})

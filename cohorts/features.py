@@ -28,12 +28,16 @@ class Features:
         self.events, self.patients, self.sets = events, patients, events.sets
         self._keyed: dict[tuple, str] = {}
 
-    def select(self, index: Index, features: Mapping[str, Feature], days: int) -> tuple[dict[str, str], str]:
+    def select(
+        self, index: Index, features: Mapping[str, Feature], days: int
+    ) -> tuple[dict[str, str], str]:
         """SQL for each feature, and the FROM clause, in which the index is `i`.
 
         `days` is the window of a feature that names none.
         """
-        features = {n: f if f.patient or f.days else f.changed(days=days) for n, f in features.items()}
+        features = {
+            n: f if f.patient or f.days else f.changed(days=days) for n, f in features.items()
+        }
         parts: dict[str, str] = {}  # each query, and its alias
 
         def part(query: str) -> str:
@@ -49,9 +53,13 @@ class Features:
                 none_is_0 = feature.days_with or feature.distinct or feature.period == "window"
                 values[name] = f"COALESCE({value}, 0)" if none_is_0 else value
             if feature.thresholds:
-                meets = sql.every(f"{values[name]} {sign} {limit!r}" for sign, limit in feature.thresholds.items())
+                meets = sql.every(
+                    f"{values[name]} {sign} {limit!r}" for sign, limit in feature.thresholds.items()
+                )
                 values[name] = f"CASE WHEN {values[name]} IS NOT NULL THEN {sql.flag(meets)} END"
-        joins = (f"LEFT JOIN ({query}) AS {alias} ON {alias}.id = i.id" for query, alias in parts.items())
+        joins = (
+            f"LEFT JOIN ({query}) AS {alias} ON {alias}.id = i.id" for query, alias in parts.items()
+        )
         return {name: values[name] for name in features}, "\n".join([f"{index.table} AS i", *joins])
 
     def window(self, index: Index, rows: str, days: int | None) -> str:
@@ -61,24 +69,34 @@ class Features:
             WHERE e.day > i.t - {days} AND e.known <= i.t AND e.day >= i.born
             AND e.day BETWEEN {index.first - days + 1} AND {index.last}) AS w"""
 
-    def _in_one_pass(self, index: Index, features: Mapping[str, Feature], part: Callable[[str], str]) -> dict[str, str]:
+    def _in_one_pass(
+        self, index: Index, features: Mapping[str, Feature], part: Callable[[str], str]
+    ) -> dict[str, str]:
         """Flags, counts and days since. The flags of one window share the OR of its rows' bits."""
         sums, values = {}, {}
         for n, (name, feature) in enumerate(features.items()):
             bits, inside = self.sets.bits([feature.subject]), f"day > t - {feature.days}"
             if feature.any:
                 for word in self.sets.words:
-                    sums[f"in_{feature.days}_{word}"] = f"BIT_OR(CASE WHEN {inside} THEN bits_{word} END)"
+                    sums[f"in_{feature.days}_{word}"] = (
+                        f"BIT_OR(CASE WHEN {inside} THEN bits_{word} END)"
+                    )
                 values[name] = sql.flag(self.sets.has(bits, f"@.in_{feature.days}"))
             elif feature.count:
-                sums[f"f{n}"] = f"CAST(COUNT(CASE WHEN {inside} AND {self.sets.has(bits)} THEN 1 END) AS INT)"
+                sums[f"f{n}"] = (
+                    f"CAST(COUNT(CASE WHEN {inside} AND {self.sets.has(bits)} THEN 1 END) AS INT)"
+                )
                 values[name] = f"COALESCE(@.f{n}, 0)"
             else:
-                sums[f"f{n}"] = f"MIN(CASE WHEN {inside} AND {self.sets.has(bits)} THEN t - day END)"
+                sums[f"f{n}"] = (
+                    f"MIN(CASE WHEN {inside} AND {self.sets.has(bits)} THEN t - day END)"
+                )
                 values[name] = f"@.f{n}"
         rows = self.events.found([feature.subject for feature in features.values()])
         window = self.window(index, rows, max(feature.days or 0 for feature in features.values()))
-        alias = part(f"SELECT id, {', '.join(f'{v} AS {n}' for n, v in sums.items())} FROM {window} GROUP BY id")
+        alias = part(
+            f"SELECT id, {', '.join(f'{v} AS {n}' for n, v in sums.items())} FROM {window} GROUP BY id"
+        )
         return {name: value.replace("@", alias) for name, value in values.items()}
 
     def _days_with(self, index: Index, feature: Feature) -> str:
@@ -92,7 +110,7 @@ class Features:
     def _latest(self, index: Index, feature: Feature) -> str:
         """Of several values on the last day, the largest."""
         self._require(feature, "value")
-        window = self.window(index, self.events.found([feature.subject]), feature.days)
+        window = self.window(index, self.events.found([feature.subject], "amount"), feature.days)
         return f"""SELECT id, amount AS result FROM (
             SELECT id, amount, ROW_NUMBER() OVER (PARTITION BY id ORDER BY day DESC, amount DESC) AS place
             FROM {window} WHERE amount IS NOT NULL) AS ranked WHERE place = 1"""
@@ -104,25 +122,30 @@ class Features:
         """
         self._require(feature, "supply")
         window = self.window(index, self._codes(feature.subject, "ingredient", True), feature.days)
-        so_far, before = (f"ROWS BETWEEN UNBOUNDED PRECEDING AND {end}" for end in ("CURRENT ROW", "1 PRECEDING"))
-        fills = f"SELECT id, t, kind, day, CAST(FLOOR(LEAST(COALESCE(supply, 0), 1e5)) AS INT) AS supply FROM {window}"
+        so_far, before = (
+            f"ROWS BETWEEN UNBOUNDED PRECEDING AND {end}" for end in ("CURRENT ROW", "1 PRECEDING")
+        )
+        dispensed = f"SELECT id, t, kind, day, CAST(FLOOR(LEAST(COALESCE(supply, 0), 1e5)) AS INT) AS supply FROM {window}"
         summed = f"""SELECT *, CAST(SUM(supply) OVER (PARTITION BY id, kind ORDER BY day, supply {so_far}) AS INT) AS total
-            FROM ({fills}) AS fills"""
+            FROM ({dispensed}) AS dispensed"""
         shifted = f"""SELECT id, t, day, supply, total + MAX(day - 1 - total + supply)
             OVER (PARTITION BY id, kind ORDER BY day, total, supply DESC {so_far}) AS ends FROM ({summed}) AS summed"""
         ordered = f"""SELECT id, t, day, ends, ends - supply AS starts_after,
             MAX(ends) OVER (PARTITION BY id ORDER BY ends - supply, ends {before}) AS covered_to
             FROM ({shifted}) AS shifted"""
         new_days = "GREATEST(LEAST(ends, t) - GREATEST(starts_after, COALESCE(covered_to, starts_after)), 0)"
-        period, eligible = "t - MIN(day) + 1", f"MAX(day) > MIN(day) AND t - MIN(day) + 1 >= {LEAST_PERIOD}"
+        period, eligible = (
+            "t - MIN(day) + 1",
+            f"MAX(day) > MIN(day) AND t - MIN(day) + 1 >= {LEAST_PERIOD}",
+        )
         if feature.period == "window":
             period, eligible = str(feature.days), "COUNT(*) > 0"
         return f"""SELECT id, CAST(SUM({new_days}) AS DOUBLE) / ({period}) AS result
             FROM ({ordered}) AS ordered GROUP BY id, t HAVING {eligible}"""
 
-    def _codes(self, name: str, system: str | None, fall_back: bool = False) -> str:
-        if (key := (name, system, fall_back)) not in self._keyed:
-            self._keyed[key] = self.events.keyed(name, system, fall_back=fall_back)
+    def _codes(self, name: str, system: str | None, fills: bool = False) -> str:
+        if (key := (name, system, fills)) not in self._keyed:
+            self._keyed[key] = self.events.keyed(name, system, fills=fills)
         return self._keyed[key]
 
     def _require(self, feature: Feature, key: str) -> None:

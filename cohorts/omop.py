@@ -17,11 +17,26 @@ INPATIENT = [9201, 262]  # visit concepts: inpatient, and emergency room with in
 PRIMARY = [32901, 32902, 32903]  # condition statuses: primary, at admission and at discharge
 # Our name and kind for each table, its columns' prefix, its date, and what else it gives.
 DOMAINS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
-    "condition_occurrence": ("diagnoses", "condition", "condition_start_date", {"principal": {"condition_status_concept_id": PRIMARY}}),
+    "condition_occurrence": (
+        "diagnoses",
+        "condition",
+        "condition_start_date",
+        {"principal": {"condition_status_concept_id": PRIMARY}},
+    ),
     "procedure_occurrence": ("procedures", "procedure", "procedure_date", {}),
     "drug_exposure": ("fills", "drug", "drug_exposure_start_date", {"supply": "days_supply"}),
-    "measurement": ("measurements", "measurement", "measurement_date", {"value": "value_as_number"}),
-    "observation": ("observations", "observation", "observation_date", {"value": "value_as_number", "use": False}),
+    "measurement": (
+        "measurements",
+        "measurement",
+        "measurement_date",
+        {"value": "value_as_number"},
+    ),
+    "observation": (
+        "observations",
+        "observation",
+        "observation_date",
+        {"value": "value_as_number", "use": False},
+    ),
 }
 
 
@@ -48,7 +63,10 @@ class Omop:
                 place = str(min(found))
             relation = relation_of(self.engine, place, table, "", None, bool(self.spec.database))
             try:
-                self._opened[table] = relation, {f.name.lower(): f for f in self.engine.columns(relation)}
+                self._opened[table] = (
+                    relation,
+                    {f.name.lower(): f for f in self.engine.columns(relation)},
+                )
             except self.engine.errors:
                 if not self.spec.database:
                     raise
@@ -72,7 +90,11 @@ class Omop:
 
     def patients(self) -> PatientsSpec:
         traits = {"sex": "gender", "race": "race", "ethnicity": "ethnicity"}
-        deaths = f"(SELECT person_id, MIN(death_date) AS death_date FROM {self._table('death')} AS d GROUP BY person_id)" if self._open("death") else None
+        deaths = (
+            f"(SELECT person_id, MIN(death_date) AS death_date FROM {self._table('death')} AS d GROUP BY person_id)"
+            if self._open("death")
+            else None
+        )
         query = f"""(SELECT p.*, {"d.death_date" if deaths else "CAST(NULL AS DATE) AS death_date"},
             CAST(year_of_birth AS TEXT) || COALESCE('-' || CAST(month_of_birth AS TEXT) || '-'
                 || CAST(COALESCE(day_of_birth, 1) AS TEXT), '') AS birth_date,
@@ -80,7 +102,9 @@ class Omop:
             FROM {self._table("person")} AS p
             {" ".join(self._named(f"c_{name}", f"p.{own}_concept_id") for name, own in traits.items())}
             {f"LEFT JOIN {deaths} AS d ON d.person_id = p.person_id" if deaths else ""})"""
-        return PatientsSpec(table=Query(query), patient="person_id", birth="birth_date", death="death_date")
+        return PatientsSpec(
+            table=Query(query), patient="person_id", birth="birth_date", death="death_date"
+        )
 
     def tables(self) -> dict[str, EventsSpec]:
         visits, codes = self._table("visit_occurrence"), {"omop": "visit_concept_id"}
@@ -90,7 +114,12 @@ class Omop:
             described = f"""(SELECT v.*, c.concept_name AS specialty FROM {visits} AS v
                 LEFT JOIN {self._table("provider")} AS p ON p.provider_id = v.provider_id
                 {self._named("c", "p.specialty_concept_id")})"""
-        shared: dict[str, Any] = {"table": Query(described), "patient": "person_id", "date": "visit_start_date", "codes": codes}
+        shared: dict[str, Any] = {
+            "table": Query(described),
+            "patient": "person_id",
+            "date": "visit_start_date",
+            "codes": codes,
+        }
         tables = {
             "encounters": EventsSpec(**shared, drop={"visit_concept_id": INPATIENT}),
             "stays": EventsSpec(**shared, keep={"visit_concept_id": INPATIENT}),
@@ -123,11 +152,21 @@ class Omop:
         named = [str(code) for clause in clauses for code in clause.codes.get("omop", ())]
         rows = f"""{self._table("concept_ancestor")} AS a
             JOIN {self._table("concept")} AS c ON c.concept_id = a.ancestor_concept_id"""
-        wanted = {"omop": ("c.concept_id", f"c.concept_id IN ({', '.join(filter(str.isdecimal, named)) or -1})")}
+        wanted = {
+            "omop": (
+                "c.concept_id",
+                f"c.concept_id IN ({', '.join(filter(str.isdecimal, named)) or -1})",
+            )
+        }
         if self._open("drug_exposure"):
             used = f"a.descendant_concept_id IN (SELECT drug_concept_id FROM {self._table('drug_exposure')} AS d)"
             wanted["ingredient"] = "c.concept_name", f"{used} AND c.concept_class_id = 'Ingredient'"
-            wanted["drug_class"] = "c.concept_code", f"{used} AND c.vocabulary_id IN ('ATC', 'VA Class')"
+            wanted["drug_class"] = (
+                "c.concept_code",
+                f"{used} AND c.vocabulary_id IN ('ATC', 'VA Class')",
+            )
         for system, (code, condition) in wanted.items():
-            found = self.engine.frame(f"SELECT a.descendant_concept_id AS own, CAST({code} AS TEXT) AS other FROM {rows} WHERE {condition}")
+            found = self.engine.frame(
+                f"SELECT a.descendant_concept_id AS own, CAST({code} AS TEXT) AS other FROM {rows} WHERE {condition}"
+            )
             yield links("omop", found["own"], system, found["other"])

@@ -36,11 +36,18 @@ def _trait(source: Source, feature: Feature) -> str:
 
 
 def load_patients(
-    source: Source, spec: PatientsSpec, identifier: str, features: list[Feature], seed: int, faults: Faults
+    source: Source,
+    spec: PatientsSpec,
+    identifier: str,
+    features: list[Feature],
+    seed: int,
+    faults: Faults,
 ) -> Patients:
     engine = source.engine
     names = {"birth": spec.birth, "death": spec.death, "joined": spec.joined, "gone": spec.left}
-    dates = {key: source.day(name, year_as="07-01" * (key == "birth")) for key, name in names.items()}
+    dates = {
+        key: source.day(name, year_as="07-01" * (key == "birth")) for key, name in names.items()
+    }
     # What a year's row says of that year is known only when the year is over.
     stamp = spec.known or spec.year
     known = source.day(stamp, year_as="12-31") if stamp else str(sql.ALWAYS)
@@ -50,7 +57,13 @@ def load_patients(
     unusable = [
         Fault("no patient", source.patient, f"{identifier} IS NULL", "NULL", ""),
         *(
-            Fault("a date that cannot be read", name, source.unreadable(name, dates[key]), source.text(name), DATE_CURE)
+            Fault(
+                "a date that cannot be read",
+                name,
+                source.unreadable(name, dates[key]),
+                source.text(name),
+                DATE_CURE,
+            )
             for key, name in names.items()
             if name
         ),
@@ -65,9 +78,18 @@ def load_patients(
         born += f" - {HALF_A_YEAR} * {sql.flag(f'LENGTH({source.text(spec.birth)}) < 7')}"
     if spec.birth and spec.death:
         early = f"COALESCE({dates['death']} < {born}, FALSE)"
-        unusable.append(Fault("a death before birth", spec.death, early, source.text(spec.death), DATE_CURE))
+        unusable.append(
+            Fault("a death before birth", spec.death, early, source.text(spec.death), DATE_CURE)
+        )
     unread = [
-        Fault("a number that cannot be read", f.subject, source.unreadable(f.subject, value), source.text(f.subject), "Correct them, or list them under `missing`.", "left blank")
+        Fault(
+            "a number that cannot be read",
+            f.subject,
+            source.unreadable(f.subject, value),
+            source.text(f.subject),
+            "Correct them, or list them under `missing`.",
+            "left blank",
+        )
         for f, value in zip(asked.values(), traits.values(), strict=True)
     ]
     total = int(engine.frame(f"SELECT COUNT(*) AS n FROM {source.relation} AS s")["n"].iloc[0])
@@ -97,14 +119,20 @@ def load_patients(
     versions = people = f"({query})"
     if stamp:
         versions = engine.keep("patient_versions", query)
-        people = engine.keep("patients", f"SELECT id, draw, MIN(born) AS born FROM {versions} GROUP BY id, draw")
+        people = engine.keep(
+            "patients", f"SELECT id, draw, MIN(born) AS born FROM {versions} GROUP BY id, draw"
+        )
     return Patients(versions, people, dict(zip(asked, traits, strict=True)), bool(spec.birth))
 
 
-def _without_duplicates(source: Source, rows: str, columns: Mapping[str, str], total: int, faults: Faults) -> str:
+def _without_duplicates(
+    source: Source, rows: str, columns: Mapping[str, str], total: int, faults: Faults
+) -> str:
     """Rows that agree become one. Where they disagree, that version of the patient is faulty."""
     engine = source.engine
-    repeated = engine.keep("repeated", f"SELECT id, known FROM {rows} GROUP BY id, known HAVING COUNT(*) > 1")
+    repeated = engine.keep(
+        "repeated", f"SELECT id, known FROM {rows} GROUP BY id, known HAVING COUNT(*) > 1"
+    )
     if engine.frame(f"SELECT id FROM {repeated} LIMIT 1").empty:
         return rows
     differ = sql.either(f"MIN({c}) <> MAX({c}) OR COUNT({c}) NOT IN (0, COUNT(*))" for c in columns)
@@ -114,10 +142,14 @@ def _without_duplicates(source: Source, rows: str, columns: Mapping[str, str], t
             {", ".join(f"MAX({c}) AS {c}" for c in columns)}
         FROM {rows} JOIN {repeated} USING (id, known) GROUP BY id, draw, known""",
     )
-    cure = "If a patient has a row for each year or each change, name its column in `year` or `known`."
+    cure = (
+        "If a patient has a row for each year or each change, name its column in `year` or `known`."
+    )
     found = [
         Fault("a patient whose rows disagree", source.patient, "differ = 1", "NULL", cure),
-        Fault("a patient who is repeated", source.patient, "differ = 0", "NULL", "", "counted once"),
+        Fault(
+            "a patient who is repeated", source.patient, "differ = 0", "NULL", "", "counted once"
+        ),
     ]
     faults.find(source.label, merged, "id", total, found)
     rest = ", ".join(c for c in columns if c != "faulty")

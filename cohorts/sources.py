@@ -27,17 +27,24 @@ class Query(NamedTuple):
 
 
 def is_file_name(table: Any) -> bool:
-    return isinstance(table, str | Path) and Path(table).suffix.lower() in TEXT | EXCEL | PARQUET | STATISTICAL
+    return (
+        isinstance(table, str | Path)
+        and Path(table).suffix.lower() in TEXT | EXCEL | PARQUET | STATISTICAL
+    )
 
 
-def relation_of(engine: Engine, table: Any, label: str, key: str, sheet: str | None, in_database: bool) -> str:
+def relation_of(
+    engine: Engine, table: Any, label: str, key: str, sheet: str | None, in_database: bool
+) -> str:
     """Parquet is read where it lies. Other files are loaded as text, a batch at a time."""
     if isinstance(table, Query):
         return table.relation
     if in_database and isinstance(table, str) and not is_file_name(table):
         return ".".join(map(sql.name, table.split(".")))
     if not isinstance(engine, DuckDb):
-        raise InputError(f"The table {label!r} must be in the database, since patients' rows are never uploaded.")
+        raise InputError(
+            f"The table {label!r} must be in the database, since patients' rows are never uploaded."
+        )
     if not isinstance(table, str | Path):
         return engine.put(label, read_source(table, key).frame)
     path = Path(table).expanduser()
@@ -67,18 +74,26 @@ def _text_batches(files: list[Path], key: str, sheet: str | None) -> Iterator[pd
 class Source:
     """Its methods give SQL for a row `s`, and collect the `joins` that this needs."""
 
-    def __init__(self, engine: Engine, label: str, spec: SourceSpec, patient: str | None, in_database: bool) -> None:
+    def __init__(
+        self, engine: Engine, label: str, spec: SourceSpec, patient: str | None, in_database: bool
+    ) -> None:
         self.engine, self.label, self.spec = engine, label, spec
         if not (patient := spec.patient or patient):
-            raise InputError(f'Name the column of patients for {label!r}, or for all tables: patient = "id".')
+            raise InputError(
+                f'Name the column of patients for {label!r}, or for all tables: patient = "id".'
+            )
         self.relation = relation_of(engine, spec.table, label, patient, spec.sheet, in_database)
         self.schema, self.patient = engine.columns(self.relation), patient
         self.joins: list[str] = []
 
     def _field(self, name: str) -> pa.Field:
-        same = [f for f in self.schema if f.name == name] or [f for f in self.schema if fold(f.name) == fold(name)]
+        same = [f for f in self.schema if f.name == name] or [
+            f for f in self.schema if fold(f.name) == fold(name)
+        ]
         if not same:
-            raise InputError(f"The table {self.label!r} has no column {name!r}. {suggestion(name, self.schema.names)}")
+            raise InputError(
+                f"The table {self.label!r} has no column {name!r}. {suggestion(name, self.schema.names)}"
+            )
         return same[0]
 
     def raw(self, name: str) -> str:
@@ -112,7 +127,11 @@ class Source:
         """A number if it is stored as one, and otherwise text."""
         if not self.is_number(name):
             return self.text(name)
-        return self._unless_missing(name, f"CAST({self.raw(name)} AS BIGINT)") if self.is_integer(name) else self.number(name)
+        return (
+            self._unless_missing(name, f"CAST({self.raw(name)} AS BIGINT)")
+            if self.is_integer(name)
+            else self.number(name)
+        )
 
     def meets(self, conditions: dict[str, list]) -> str:
         return sql.every(sql.among(self.raw(name), values) for name, values in conditions.items())
@@ -130,14 +149,18 @@ class Source:
             WHERE raw IS NOT NULL GROUP BY {", ".join(values)} LIMIT {MOST_SPELLINGS + 1}"""
         )
         if len(found) > MOST_SPELLINGS:
-            raise InputError(f"{self._where(name)} has over {MOST_SPELLINGS:,} different values. Is it the right column?")
+            raise InputError(
+                f"{self._where(name)} has over {MOST_SPELLINGS:,} different values. Is it the right column?"
+            )
         return found.sort_values(list(values), ignore_index=True)
 
     def _where(self, name: str) -> str:
         return f"Column {name!r} of the table {self.label!r}"
 
     def _looked_up(self, key: str, spellings: pd.Series, values: pd.Series, kind: str) -> str:
-        rows = pd.DataFrame({"raw": spellings, "meaning": values}).dropna().astype({"meaning": kind})
+        rows = (
+            pd.DataFrame({"raw": spellings, "meaning": values}).dropna().astype({"meaning": kind})
+        )
         table = self.engine.put(f"{self.label}_spellings", rows)
         self.joins.append(f"LEFT JOIN {table} ON {table}.raw = {key}")
         return f"{table}.meaning"
@@ -147,13 +170,17 @@ class Source:
         if name is None:
             return "CAST(NULL AS INT)"
         if self.is_date(name):
-            return f"CAST(DATE_DIFF('DAY', DATE '1970-01-01', CAST({self.raw(name)} AS DATE)) AS INT)"
+            return (
+                f"CAST(DATE_DIFF('DAY', DATE '1970-01-01', CAST({self.raw(name)} AS DATE)) AS INT)"
+            )
         key = f"REGEXP_REPLACE({self.text(name)}, '{TIME_OF_DAY}', '')"
         found = self.distinct(name, raw=key)
         spellings = found["raw"].astype("str")
         years = spellings.str.fullmatch(r"\d{4}(\.0)?") & bool(year_as)
         rows = found["n"].to_numpy(int)
-        days = parse_dates(spellings[~years], rows[~years], self.spec.date_format, self._where(name))
+        days = parse_dates(
+            spellings[~years], rows[~years], self.spec.date_format, self._where(name)
+        )
         of_years = parse_dates(spellings[years].str[:4] + f"-{year_as}", rows[years], None, "")
         return self._looked_up(key, spellings, pd.concat([days, of_years]), "int32")
 

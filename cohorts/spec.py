@@ -11,7 +11,16 @@ from casemix.data.errors import listing, suggestion
 from casemix.data.spec import Names, Spec, Values, as_list
 
 MOST_FEATURES, MOST_LANDMARKS = 1000, 500
-MEASURES = ["any", "count", "days_with", "distinct", "days_since", "latest", "days_covered", "patient"]
+MEASURES = [
+    "any",
+    "count",
+    "days_with",
+    "distinct",
+    "days_since",
+    "latest",
+    "days_covered",
+    "patient",
+]
 THRESHOLDS = {"at_least": ">=", "above": ">", "at_most": "<=", "below": "<"}
 OWN_COLUMNS = ["patient", "index_date", "age"]
 Days = Annotated[int, Field(ge=1, le=60_000)]
@@ -151,7 +160,11 @@ class Feature(Spec):
     def _one_measure(self) -> Self:
         if sum(bool(getattr(self, measure)) for measure in MEASURES) != 1:
             raise ValueError(f"A feature has exactly one of {listing(MEASURES, 10)}.")
-        for key, measure in {"among": "patient", "of": "distinct", "period": "days_covered"}.items():
+        for key, measure in {
+            "among": "patient",
+            "of": "distinct",
+            "period": "days_covered",
+        }.items():
             if getattr(self, key) not in (None, "first fill") and self.measure != measure:
                 raise ValueError(f"`{key}` goes with `{measure}`.")
         if self.patient and self.days:
@@ -189,7 +202,10 @@ class CohortSpec(Spec):
     ccs: Values = []
     drugs: DrugList | None = None
     events: dict[
-        Name, Annotated[list[Annotated[Clause, BeforeValidator(_gather_systems)]], BeforeValidator(as_list)]
+        Name,
+        Annotated[
+            list[Annotated[Clause, BeforeValidator(_gather_systems)]], BeforeValidator(as_list)
+        ],
     ] = {}
 
     start: date
@@ -232,7 +248,9 @@ class CohortSpec(Spec):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if (self.omop is None) == (self.patients is None) or not (self.tables or self.omop is not None):
+        if (self.omop is None) == (self.patients is None) or not (
+            self.tables or self.omop is not None
+        ):
             raise ValueError("A cohort needs either [patients] and [tables], or `omop`.")
         if not 0 < len(self.index_dates) <= MOST_LANDMARKS or (self.end - self.start).days > 60_000:
             raise ValueError(
@@ -248,8 +266,12 @@ class CohortSpec(Spec):
                 f"{listing(OWN_COLUMNS)} and the outcome."
             )
         if not all(rule.is_flag for rule in self.at_risk):
-            raise ValueError('Each rule of `at_risk` is `any`, or has a threshold such as `at_least`.')
+            raise ValueError(
+                "Each rule of `at_risk` is `any`, or has a threshold such as `at_least`."
+            )
         for clause in (clause for clauses in self.events.values() for clause in clauses):
             if clause.like and clause.like not in self.events:
-                raise ValueError(f"There are no events {clause.like!r}. {suggestion(clause.like, self.events)}")
+                raise ValueError(
+                    f"There are no events {clause.like!r}. {suggestion(clause.like, self.events)}"
+                )
         return self

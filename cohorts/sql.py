@@ -56,7 +56,9 @@ def age(birth: str, on: str) -> str:
     def digits(days: str) -> str:
         when = f"(DATE '1970-01-01' + CAST({days} AS INT))"
         parts = {"YEAR": 10_000, "MONTH": 100, "DAY": 1}.items()
-        return " + ".join(f"{size} * CAST(EXTRACT({part} FROM {when}) AS INT)" for part, size in parts)
+        return " + ".join(
+            f"{size} * CAST(EXTRACT({part} FROM {when}) AS INT)" for part, size in parts
+        )
 
     return f"CAST(FLOOR((({digits(on)}) - ({digits(birth)})) / 1e4) AS INT)"
 

@@ -49,7 +49,10 @@ def learn_predictors(table: Table, formula: SafeFormula, min_prevalence: float) 
         words = name not in formula.categorical and _holds_words(table, name)
         raw = table.binary(name) if words else None
         raw = table.covariate(name, categorical=name in formula.categorical) if raw is None else raw
-        shared: dict[str, Any] = {"missing": table.missing_codes(name), "gaps": float(np.mean(pd.isna(raw)))}
+        shared: dict[str, Any] = {
+            "missing": table.missing_codes(name),
+            "gaps": float(np.mean(pd.isna(raw))),
+        }
         shared["definition"] = table.source.frame.attrs.get("definitions", {}).get(name)
         if isinstance(raw, pd.Categorical):
             columns[name] = Category(**shared | _levels(raw, min_prevalence))

@@ -42,7 +42,9 @@ def check_destination(folder: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def new_results(folder: Path, summary: dict[str, Any], *, overwrite: bool, private: bool = False) -> Iterator[Path]:
+def new_results(
+    folder: Path, summary: dict[str, Any], *, overwrite: bool, private: bool = False
+) -> Iterator[Path]:
     """Yield a hidden folder to fill, which takes the name `folder` once it is complete.
 
     `summary` is written last, so it may still grow. A `private` folder is for its owner alone.

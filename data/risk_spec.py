@@ -43,7 +43,7 @@ class RiskSpec(FormulaSpec, ValidationSpec):
 class LassoSettings(Spec):
     folds: int | str = 10
     seed: int = Field(default=1, ge=0, lt=2**63)
-    measure: Literal["mse", "deviance", "auc"] = "mse"
+    measure: Literal["mse", "deviance", "auc"] = "deviance"
     se_rule: float = Field(default=0.5, ge=0, le=10)
     alpha: float = Field(default=1, ge=0, le=1)
     standardize: bool = True

@@ -35,7 +35,7 @@ class Day:
     horizon: int  # days
     rows: pd.DataFrame  # the features, and what `spec` asks to show
     people: pd.DataFrame  # id, risk, any limits, and reasons
-    labels: dict[str, str]  # of the model's predictors
+    labels: dict[str, str]  # of the model's predictors, from the strongest down
     flags: list[str]
     before: Earlier | None
     records_through: str | None
@@ -48,9 +48,17 @@ def earlier_risks(files: list[Path], when: date) -> Earlier | None:
     """
     found, day = [], None
     for file in files:
-        if file.name.startswith("provider-") and file.is_file() and (data := DATA.search(file.read_text(encoding="utf-8"))):
+        if (
+            file.name.startswith("provider-")
+            and file.is_file()
+            and (data := DATA.search(file.read_text(encoding="utf-8")))
+        ):
             page = json.loads(data[1])
-            key, day = ("before", page["since"]) if page["asOf"] == when.isoformat() else ("risk", page["asOf"])
+            key, day = (
+                ("before", page["since"])
+                if page["asOf"] == when.isoformat()
+                else ("risk", page["asOf"])
+            )
             found.append(pd.Series(page["rows"][key], page["rows"]["id"], dtype=float))
     return Earlier(day, pd.concat(found)) if day and day < when.isoformat() else None
 
@@ -80,7 +88,9 @@ def _everyone(day: Day) -> pd.DataFrame:
         people["due"] |= ~(people[f"screening_{n}"] < screening.every)
     for n, name in enumerate(day.labels):
         values = rows[name].infer_objects()
-        people[f"predictor_{n}"] = values if values.dtype == "str" else values.astype(float).round(2)
+        people[f"predictor_{n}"] = (
+            values if values.dtype == "str" else values.astype(float).round(2)
+        )
     return people.sort_values("risk", ascending=False, kind="stable")
 
 
@@ -91,7 +101,6 @@ def _providers(people: pd.DataFrame, day: Day) -> pd.DataFrame:
         patients=("risk", "size"),
         risk=("risk", "mean"),
         change=("change", "mean"),
-        expected=("risk", "sum"),
         **{name: (name, "sum") for name in ("high", "rising", "due")},
         **{name: (name, "mean") for name in ("age", *sorted(means))},
     )
@@ -100,7 +109,10 @@ def _providers(people: pd.DataFrame, day: Day) -> pd.DataFrame:
 
 
 def _columns(table: pd.DataFrame) -> dict[str, list]:
-    return {str(name): values.astype(object).where(values.notna(), None).tolist() for name, values in table.items()}
+    return {
+        str(name): values.astype(object).where(values.notna(), None).tolist()
+        for name, values in table.items()
+    }
 
 
 def pages(day: Day) -> Iterator[tuple[str, str]]:
@@ -115,18 +127,29 @@ def pages(day: Day) -> Iterator[tuple[str, str]]:
         "horizon": day.horizon,
         "meanRisk": people["risk"].mean(),
         "tiers": [{"name": name, "share": share} for name, share in TIERS.items()],
-        "predictors": [{"label": label, "flag": name in day.flags} for name, label in day.labels.items()],
+        "predictors": [
+            {"label": label, "flag": name in day.flags} for name, label in day.labels.items()
+        ],
         "shown": list(spec.show),
         "referrals": list(spec.referrals),
         "referralDays": spec.referral_days,
-        "screenings": [{"label": label, "every": own.every} for label, own in spec.screenings.items()],
+        "screenings": [
+            {"label": label, "every": own.every} for label, own in spec.screenings.items()
+        ],
     }
 
     def page(view: str, **data: Any) -> str:
-        script = "".join((files / f"dashboard_{part}.js").read_text(encoding="utf-8") for part in ("table", view))
+        script = "".join(
+            (files / f"dashboard_{part}.js").read_text(encoding="utf-8") for part in ("table", view)
+        )
         digest = b64encode(sha256(script.encode()).digest()).decode()
-        return environment.get_template("dashboard.html").render(data=shared | data, when=day.when, style=style, script=script, digest=digest)
+        return environment.get_template("dashboard.html").render(
+            data=shared | data, when=day.when, style=style, script=script, digest=digest
+        )
 
     yield "index.html", page("summary", rows=_columns(_providers(people, day)))
     for provider, own in people.groupby("provider"):
-        yield file_name(str(provider)), page("panel", provider=provider, rows=_columns(own.drop(columns="provider")))
+        yield (
+            file_name(str(provider)),
+            page("panel", provider=provider, rows=_columns(own.drop(columns="provider"))),
+        )

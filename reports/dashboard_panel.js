@@ -13,7 +13,7 @@ const about = (row) => [
   ...(row.age === null ? [] : [["Age", row.age]]),
   ...page.shown.map((label, n) => [label, row[`shown_${n}`]]),
 ];
-const changeOf = (row) => (row.before === null ? span("quiet", "new") : changeCell(change(row)));
+const changeOf = (row) => (row.before === null ? span("quiet", "new") : changeCell(change(row), row.risk));
 
 function section(title, pairs) {
   const lines = pairs.flatMap(([label, value]) => [make("dt", {}, label), make("dd", {}, value ?? "not known")]);
@@ -74,6 +74,7 @@ const columns = [
   },
   page.referrals.length && {
     label: "Recent referral",
+    style: "whole",
     rises: true,
     value: (row) => (referrals(row).length ? Math.min(...referrals(row).map(([, days]) => days)) : null),
     cell: (row) => referrals(row).map(([label, days]) => make("div", {}, label, make("small", {}, ago(days)))),

@@ -25,7 +25,7 @@ const columns = [
     value: (row) => row.risk,
     cell: (row) => [span("risk", percent(row.risk)), span("bar", make("span", { style: `width: ${(100 * row.risk) / highest}%` }))],
   },
-  page.since && { label: "Change", style: "whole", value: (row) => row.change, cell: (row) => changeCell(row.change) },
+  page.since && { label: "Change", style: "whole", value: (row) => row.change, cell: (row) => changeCell(row.change, row.risk) },
   count("High or very high", "high"),
   page.since && count("Rising", "rising"),
   page.screenings.length && count("Screening due", "due"),

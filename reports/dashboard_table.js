@@ -6,6 +6,7 @@ const page = JSON.parse($("data").textContent);
 const names = Object.keys(page.rows);
 const rows = page.rows.risk.map((_, i) => Object.fromEntries(names.map((n) => [n, page.rows[n][i]])));
 const ROWS_AT_ONCE = 100;
+const STEADY = 0.05; // a smaller share of a risk is no news
 const DAY = 86_400_000;
 
 function make(tag, attributes, ...children) {
@@ -21,9 +22,9 @@ const isoDay = (daysAgo) => new Date(Date.parse(page.asOf) - daysAgo * DAY).toIS
 const shortDay = (iso) =>
   new Date(iso).toLocaleDateString("en-GB", { day: "numeric", month: "short", year: "numeric", timeZone: "UTC" });
 
-function changeCell(change) {
+function changeCell(change, risk) {
   const points = Math.abs(100 * change).toFixed(Math.abs(change) < 0.00995 ? 2 : 1);
-  if (Number(points) === 0) return span("quiet", "–");
+  if (Number(points) === 0 || Math.abs(change) < STEADY * risk) return span("quiet", "steady");
   return span(change > 0 ? "up" : "down", `${change > 0 ? "▲" : "▼"} ${points} points`);
 }
 

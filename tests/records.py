@@ -16,23 +16,38 @@ OTHER = {9: ["296.3", "296.9", "401.9", "E950"], 10: ["F32.9", "F30", "I10", "E9
 def records(seed, n=150):
     rng = np.random.default_rng(seed)
     # Half the dates are on a window's edge, or a day from it.
-    edges = [t + timedelta(d + e) for t in LANDMARKS for d in (-BASELINE, -60, -14, 0, FOLLOW_UP) for e in (-1, 0, 1)]
+    edges = [
+        t + timedelta(d + e)
+        for t in LANDMARKS
+        for d in (-BASELINE, -60, -14, 0, FOLLOW_UP)
+        for e in (-1, 0, 1)
+    ]
     edges = [day for day in edges if day <= END]
 
     def days(size):
-        anywhere = [START + timedelta(int(d)) for d in rng.integers((END - START).days + 1, size=size)]
+        anywhere = [
+            START + timedelta(int(d)) for d in rng.integers((END - START).days + 1, size=size)
+        ]
         return np.where(rng.random(size) < 0.5, rng.choice(edges, size), anywhere)
 
     def sometimes(values, share):
         return np.where(rng.random(len(values)) < share, values, None)
 
     def events(size):
-        return pd.DataFrame({"id": [f"p{i:03}" for i in rng.integers(n, size=size)], "day": days(size)})
+        return pd.DataFrame(
+            {"id": [f"p{i:03}" for i in rng.integers(n, size=size)], "day": days(size)}
+        )
 
     def codes(versions):
         return [rng.choice(MOOD[v] + OTHER[v]) for v in versions]
 
-    born = [date(1950, 7, 1), date(1950, 7, 2), date(1948, 2, 29), date(1940, 5, 5), date(1960, 1, 1)]
+    born = [
+        date(1950, 7, 1),
+        date(1950, 7, 2),
+        date(1948, 2, 29),
+        date(1940, 5, 5),
+        date(1960, 1, 1),
+    ]
     people = pd.DataFrame({"id": [f"p{i:03}" for i in range(n)], "born": rng.choice(born, n)})
     people = people.assign(since=START, died=None, left=None, ward=rng.choice(["x", "y", None], n))
     moved = people[: n // 2].assign(since=days(n // 2) + timedelta(1), ward="Z")
@@ -43,11 +58,23 @@ def records(seed, n=150):
     visits = visits.assign(version=version, dx1=codes(version), dx2=sometimes(codes(version), 0.6))
     visits["clinic"] = rng.choice([130, 131, 323], len(visits))
     version = np.where(stays.day < date(2015, 10, 1), 9, 10)
-    stays = stays.assign(dx1=codes(version), dx2=codes(version), unit=rng.choice(["Psychiatry", "other"], len(stays)))
-    stays["out"] = sometimes(stays.day + [timedelta(int(d)) for d in rng.integers(3, size=len(stays))], 0.9)
-    fills = fills.assign(ndc=rng.choice(DRUGS.ndc, len(fills)), supply=rng.choice([0, 7, 30, 30, 45], len(fills)))
+    stays = stays.assign(
+        dx1=codes(version), dx2=codes(version), unit=rng.choice(["Psychiatry", "other"], len(stays))
+    )
+    stays["out"] = sometimes(
+        stays.day + [timedelta(int(d)) for d in rng.integers(3, size=len(stays))], 0.9
+    )
+    fills = fills.assign(
+        ndc=rng.choice(DRUGS.ndc, len(fills)), supply=rng.choice([0, 7, 30, 30, 45], len(fills))
+    )
     scores["value"] = rng.integers(80, 100, len(scores))
-    return {"people": pd.concat([people, moved], ignore_index=True), "visits": visits, "stays": stays, "fills": fills, "scores": scores}
+    return {
+        "people": pd.concat([people, moved], ignore_index=True),
+        "visits": visits,
+        "stays": stays,
+        "fills": fills,
+        "scores": scores,
+    }
 
 
 def cohort(tables, **keys):
@@ -131,7 +158,11 @@ class Patient:
 
     def moods(self, t, days=BASELINE):
         found = [_moods(r, r.version) for r in self.seen("visits", t, days)]
-        return [own for own in found + [_moods(r, _stay_version(r)) for r in self.seen("stays", t, days)] if own]
+        return [
+            own
+            for own in found + [_moods(r, _stay_version(r)) for r in self.seen("stays", t, days)]
+            if own
+        ]
 
     def record(self, t):
         return max((r for r in self.rows["people"] if r.since <= t), key=lambda r: r.since)
@@ -153,7 +184,11 @@ class Patient:
         if self.age(died) < 65 or not self.at_risk(END, whole):
             return set()
         uses = self.uses(END, whole)
-        return {d for d in uses if (d - min(uses)).days >= BASELINE and (max(uses) - d).days >= FOLLOW_UP}
+        return {
+            d
+            for d in uses
+            if (d - min(uses)).days >= BASELINE and (max(uses) - d).days >= FOLLOW_UP
+        }
 
     def row(self, t):
         stays, fills = list(filter(_is_stay, self.seen("stays", t))), self.seen("fills", t)
@@ -166,7 +201,9 @@ class Patient:
             "age": self.age(t),
             "stayed": int(bool(stays)),
             "lately": int(any(r.clinic < 200 for r in self.seen("visits", t, 14))),
-            "urgent": sum(r.clinic < 200 and bool(_moods(r, r.version)) for r in self.seen("visits", t, 60)),
+            "urgent": sum(
+                r.clinic < 200 and bool(_moods(r, r.version)) for r in self.seen("visits", t, 60)
+            ),
             "days": len({r.day for r in self.seen("visits", t)}),
             "moods": len(set().union(*self.moods(t))),
             "since": min(((t - r.day).days for r in stays), default=None),
@@ -175,7 +212,9 @@ class Patient:
             "pdc": _covered_days(fills, t) / period if eligible else None,
             "covered": _covered_days(self.seen("fills", t, 60), t) / 60,
             "ward": self.record(t).ward,
-            "y": int(any(_is_stay(r) and 0 < (r.day - t).days <= FOLLOW_UP for r in self.rows["stays"])),
+            "y": int(
+                any(_is_stay(r) and 0 < (r.day - t).days <= FOLLOW_UP for r in self.rows["stays"])
+            ),
         }
 
 
@@ -189,7 +228,8 @@ def both_sides(built):
 
 def assert_same(found, expected):
     found, expected = (
-        t[list(expected)].sort_values(["index_date", "patient"], ignore_index=True) for t in (found, expected)
+        t[list(expected)].sort_values(["index_date", "patient"], ignore_index=True)
+        for t in (found, expected)
     )
     assert len(expected) > 10
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-12)

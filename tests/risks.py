@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 PEERS = Path(__file__).with_name("risks.csv")
-# For each case of risks.R: the rows used, and the arguments of cv_lasso.
+# For each case of risks.R: the rows used, and the arguments of cv_lasso beyond measure="mse".
 CASES = {
     "mse": (6000, {}),
     "deviance": (6000, {"measure": "deviance", "se_rule": 1}),

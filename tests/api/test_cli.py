@@ -143,7 +143,13 @@ def test_ctrl_c_leaves_nothing_behind(sampler, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", [p for p in sorted(Path(__file__).parents[2].glob("examples/*.toml")) if "cohort" not in p.name], ids=lambda p: p.name
+    "path",
+    [
+        p
+        for p in sorted(Path(__file__).parents[2].glob("examples/*.toml"))
+        if "cohort" not in p.name
+    ],
+    ids=lambda p: p.name,
 )
 def test_examples_are_valid_studies(path):
     assert cm.read_study(path).data.parent == path.parent

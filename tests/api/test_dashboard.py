@@ -19,10 +19,14 @@ MODEL = cm.RiskScore.from_coefficients({"Intercept": -5, "visits": 1, "score": 0
 def cohort(**keys):
     """Patient n has a score of n mod 1,000. Patient 3 has two visits on 5 March, and patient 4 is screened."""
     ids = np.arange(PANEL + 20)
-    people = pd.DataFrame({"id": ids, "born": "1940-06-01", "score": ids % 1000, "name": [f"Name {n}." for n in ids]})
+    people = pd.DataFrame(
+        {"id": ids, "born": "1940-06-01", "score": ids % 1000, "name": [f"Name {n}." for n in ids]}
+    )
     people["doctor"] = np.where(ids >= 20, BIG, np.where(ids >= 18, None, ODD))
     people.loc[:2, "name"] = ["<script>window.hit=1</script>", "=cmd()", 'Zoë "Z", <img src=x>']
-    visits = pd.DataFrame({"id": [*ids, 3, 3, 4], "day": ["2020-03-01"] * len(ids) + ["2020-03-05"] * 3})
+    visits = pd.DataFrame(
+        {"id": [*ids, 3, 3, 4], "day": ["2020-03-01"] * len(ids) + ["2020-03-05"] * 3}
+    )
     visits["kind"] = ["visit"] * (len(ids) + 1) + ["referral", "screen"]
     return cm.Cohort(
         **{
@@ -84,7 +88,13 @@ def test_from_the_summary_to_a_patient(page, folder):
     assert first_cells(page)[0] == "Name 3."
     page.locator("tbody tr").first.click()
     card = page.inner_text("dialog")
-    for text in (f"{expit(-2.997):.1%}", f"It was {expit(-3.997):.1%} on 2 Mar 2020", "Visits <b>: 2", "5 Mar 2020", "Due; none on record"):
+    for text in (
+        f"{expit(-2.997):.1%}",
+        f"It was {expit(-3.997):.1%} on 2 Mar 2020",
+        "Visits <b>: 2",
+        "5 Mar 2020",
+        "Due; none on record",
+    ):
         assert text in card
 
 
@@ -112,7 +122,11 @@ def test_names_stay_text_in_the_export(page, folder):
         page.click("#export")
     with open(download.value.path(), encoding="utf-8-sig") as file:
         rows = {row["Patient"]: row for row in csv.DictReader(file)}
-    assert [rows[n]["Name"] for n in "012"] == ["<script>window.hit=1</script>", "'=cmd()", 'Zoë "Z", <img src=x>']
+    assert [rows[n]["Name"] for n in "012"] == [
+        "<script>window.hit=1</script>",
+        "'=cmd()",
+        'Zoë "Z", <img src=x>',
+    ]
     assert float(rows["3"]["Change"]) == pytest.approx(expit(-2.997) - expit(-3.997))
 
 
@@ -135,11 +149,16 @@ def test_a_patient_is_only_in_the_providers_own_private_file(folder):
     assert {path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()]} == {0}
 
 
-def test_a_refresh_keeps_granted_access_and_a_failed_one_changes_nothing(folder, tmp_path, monkeypatch):
+def test_a_refresh_keeps_granted_access_and_a_failed_one_changes_nothing(
+    folder, tmp_path, monkeypatch
+):
     site = shutil.copytree(folder, tmp_path / "site")
     (site / file_name(BIG)).chmod(0o640)
     cm.write_dashboard(cohort(), MODEL, site, as_of="2020-03-07")
-    assert [(site / file_name(name)).stat().st_mode & 0o777 for name in (BIG, ODD)] == [0o640, 0o600]
+    assert [(site / file_name(name)).stat().st_mode & 0o777 for name in (BIG, ODD)] == [
+        0o640,
+        0o600,
+    ]
 
     before = {file.name: file.read_bytes() for file in site.iterdir()}
     with pytest.raises(cm.InputError, match="ends on 2020-03-05"):
@@ -164,7 +183,9 @@ def test_the_commands_go_from_records_to_dashboard(tmp_path, monkeypatch, capsys
     assert main([*refresh, "site"]) == 0
     assert main([*refresh, "model"]) == 2
 
-    used = next(name for name in cm.load("model").model.columns if f"\n{name} = {{ any" in file.read_text())
+    used = next(
+        name for name in cm.load("model").model.columns if f"\n{name} = {{ any" in file.read_text()
+    )
     file.write_text(file.read_text().replace(f"\n{used} = {{ any", f"\n{used} = {{ days = 7, any"))
     assert main([*refresh, "site"]) == 2
     assert "otherwise than when the model was trained" in capsys.readouterr().err

@@ -24,6 +24,7 @@ def statuses(fit):
 def test_a_study_file_gives_glmnets_model(tmp_path):
     matrix().drop(columns="w").to_csv(tmp_path / "rows.csv", index=False)
     study = 'model="risk"\ndata="rows.csv"\nformula="y ~ ."\n[fit]\nfolds="fold"\nmin_prevalence=0'
+    study += '\nmeasure="mse"'
     (tmp_path / "study.toml").write_text(study)
     assert main(["fit", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
     expected = peer("mse", "coefficients")

@@ -25,7 +25,9 @@ def test_landmarks(seed, tmp_path):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_papers_design(seed, tmp_path):
     tables = records(seed)
-    found = both_sides(cm.Cohort(**cohort(tables, design="paper", landmarks=None)).build(tmp_path / "out"))
+    found = both_sides(
+        cm.Cohort(**cohort(tables, design="paper", landmarks=None)).build(tmp_path / "out")
+    )
     people = everyone(tables)
     allowed = {who: days for who, own in people.items() if (days := own.days_for_the_paper())}
     assert sorted(found.patient) == sorted(allowed)
@@ -36,18 +38,28 @@ def test_the_papers_design(seed, tmp_path):
 
 def test_the_index_date_is_uniform_over_days_of_use_and_follows_the_seed(tmp_path):
     days = [0, 400, 400, 400, 401, 402, 500, 600, 900]
-    visits = pd.DataFrame({"id": np.arange(5000).repeat(9), "day": [date(2010, 1, 1) + timedelta(d) for d in days] * 5000})
+    visits = pd.DataFrame(
+        {
+            "id": np.arange(5000).repeat(9),
+            "day": [date(2010, 1, 1) + timedelta(d) for d in days] * 5000,
+        }
+    )
     keys = {
         "patient": "id", "start": "2010-01-01", "end": "2012-06-20", "design": "paper", "validation": 0.3,
         "patients": {"table": visits[["id"]].drop_duplicates()},
         "tables": {"visits": {"table": visits, "date": "day"}},
         "outcome": {"events": "visits"}, "features": {"n": {"count": "visits"}},
     }  # fmt: skip
-    first, second = (both_sides(cm.Cohort(**keys, seed=s).build(tmp_path / str(s))).set_index("patient") for s in (1, 2))
+    first, second = (
+        both_sides(cm.Cohort(**keys, seed=s).build(tmp_path / str(s))).set_index("patient")
+        for s in (1, 2)
+    )
     counts = pd.crosstab(first.index_date, first.side)
     assert len(counts) == 5
     assert chisquare(counts.values.ravel(), [700, 300] * 5).pvalue > 0.001
-    assert (first.index_date == second.index_date[first.index]).mean() == pytest.approx(0.2, abs=0.025)
+    assert (first.index_date == second.index_date[first.index]).mean() == pytest.approx(
+        0.2, abs=0.025
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -58,13 +70,22 @@ def test_nothing_after_the_index_date_matters_and_scoring_agrees(seed, tmp_path)
         return table["since" if name == "people" else "day"] <= t
 
     past = {name: table[until_t(name, table)].copy() for name, table in tables.items()}
-    past["stays"].loc[past["stays"].out.fillna(date.max) > t, ["out", "dx1", "unit"]] = None, "F31", "Psychiatry"
+    past["stays"].loc[past["stays"].out.fillna(date.max) > t, ["out", "dx1", "unit"]] = (
+        None,
+        "F31",
+        "Psychiatry",
+    )
     past["people"].loc[past["people"].died.fillna(date.min) > t, "died"] = None
-    rewritten = {n: pd.concat([past[n], own[~until_t(n, own)]], ignore_index=True) for n, own in other.items()}
+    rewritten = {
+        n: pd.concat([past[n], own[~until_t(n, own)]], ignore_index=True)
+        for n, own in other.items()
+    }
 
     trained = both_sides(cm.Cohort(**cohort(tables)).build(tmp_path / "a"))
     expected = trained[trained.index_date == t].drop(columns=["y", "side"])
-    assert_same(both_sides(cm.Cohort(**cohort(rewritten, landmarks=t)).build(tmp_path / "b")), expected)
+    assert_same(
+        both_sides(cm.Cohort(**cohort(rewritten, landmarks=t)).build(tmp_path / "b")), expected
+    )
     assert_same(cm.Cohort(**cohort(past)).build(tmp_path / "c", as_of=t).table("scoring"), expected)
 
 
@@ -86,6 +107,10 @@ def test_leavers_can_be_dropped_and_history_required(tmp_path):
     for own in everyone(tables).values():
         for t in filter(own.included, LANDMARKS):
             later = own.record(end := t + timedelta(30))
-            lost = not own.row(t)["y"] and later.left and later.left < min(end, own.record(date.max).died or end)
+            lost = (
+                not own.row(t)["y"]
+                and later.left
+                and later.left < min(end, own.record(date.max).died or end)
+            )
             rows += [own.row(t)] * (not lost and (t - min(own.uses(t, 9999))).days >= 200)
     assert_same(both_sides(built), pd.DataFrame(rows))

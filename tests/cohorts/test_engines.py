@@ -6,8 +6,8 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
-from records import LANDMARKS, both_sides, cohort, records
 from needs import require
+from records import LANDMARKS, both_sides, cohort, records
 
 import casemix as cm
 
@@ -28,7 +28,10 @@ def stored():
 
 def assert_builds_alike(names, design, folder, **keys):
     built = []
-    for place, own in [("frames", cohort(stored(), **design)), ("other", cohort(names, **design, **keys))]:
+    for place, own in [
+        ("frames", cohort(stored(), **design)),
+        ("other", cohort(names, **design, **keys)),
+    ]:
         own["features"]["odd"] = {"patient": ODD, "among": ODD}
         built.append(cm.Cohort(**own).build(folder / place, sql=True))
     assert both_sides(built[0]).odd.sum() > 0
@@ -63,7 +66,10 @@ def postgres():
         connection.execute("DROP SCHEMA IF EXISTS casemix_test CASCADE; CREATE SCHEMA casemix_test")
         for name, frame in stored().items():
             table, where = pa.table(frame), Identifier("casemix_test", name)
-            columns = (Identifier(f.name) + SQL(" " + kinds.get(str(f.type), "timestamp")) for f in table.schema)
+            columns = (
+                Identifier(f.name) + SQL(" " + kinds.get(str(f.type), "timestamp"))
+                for f in table.schema
+            )
             connection.execute(SQL("CREATE TABLE {} ({})").format(where, SQL(", ").join(columns)))
             with connection.cursor().copy(SQL("COPY {} FROM STDIN").format(where)) as copy:
                 for row in table.to_pylist():
@@ -80,7 +86,9 @@ def test_postgres(postgres, design, tmp_path):
         assert not any(password.encode() in file.read_bytes() for file in built.folder.iterdir())
 
 
-@pytest.mark.parametrize("address", ["postgresql://me:secret@127.0.0.1/x", "postgresql:///x?password=secret"])
+@pytest.mark.parametrize(
+    "address", ["postgresql://me:secret@127.0.0.1/x", "postgresql:///x?password=secret"]
+)
 def test_a_password_in_the_file_is_refused_and_not_repeated(address, tmp_path):
     with pytest.raises(cm.InputError, match="PGPASSWORD") as error:
         cm.Cohort(**cohort(stored(), database=address)).build(tmp_path / "out")
@@ -90,10 +98,21 @@ def test_a_password_in_the_file_is_refused_and_not_repeated(address, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("design", DESIGNS)
 def test_spark(design, tmp_path, monkeypatch):
-    builder = pytest.importorskip("pyspark.sql", reason="needs `--extra spark`").SparkSession.builder
+    builder = pytest.importorskip(
+        "pyspark.sql", reason="needs `--extra spark`"
+    ).SparkSession.builder
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-    settings = {"sql.shuffle.partitions": 2, "ui.enabled": False, "sql.session.timeZone": "UTC", "sql.warehouse.dir": tmp_path}
-    session = builder.master("local[2]").config(map={f"spark.{k}": str(v) for k, v in settings.items()}).getOrCreate()
+    settings = {
+        "sql.shuffle.partitions": 2,
+        "ui.enabled": False,
+        "sql.session.timeZone": "UTC",
+        "sql.warehouse.dir": tmp_path,
+    }
+    session = (
+        builder.master("local[2]")
+        .config(map={f"spark.{k}": str(v) for k, v in settings.items()})
+        .getOrCreate()
+    )
     for name, table in stored().items():
         table.to_parquet(tmp_path / f"{name}.parquet", coerce_timestamps="us")
         session.read.parquet(str(tmp_path / f"{name}.parquet")).createOrReplaceTempView(name)

@@ -53,7 +53,9 @@ def test_hcup_files_as_downloaded(tmp_path):
         archive.writestr("$dxref 2015.csv", nine)
         archive.writestr("$prref 2015.csv", nine.splitlines()[1] + "\n'042 ','9','Other'\n")
         archive.writestr("dxlabel 2015.csv", "CCS DIAGNOSIS CATEGORIES,LABELS\n1,Tuberculosis\n")
-    (tmp_path / "ten.csv").write_text("'ICD-10-CM CODE','CCS CATEGORY','x'\n'F209','659',\"a, b\"\n")
+    (tmp_path / "ten.csv").write_text(
+        "'ICD-10-CM CODE','CCS CATEGORY','x'\n'F209','659',\"a, b\"\n"
+    )
     found = pd.concat(own for file in tmp_path.iterdir() for own in ccs_links(file))
     assert sorted(found.values.tolist()) == [
         ["icd10", "F209", "ccs", "659"],
@@ -63,28 +65,60 @@ def test_hcup_files_as_downloaded(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("layout", "%Y-%m-%d %Y%m%d %d/%m/%Y %m/%d/%Y %d.%m.%Y %d%b%Y %d-%b-%Y %B_%d,_%Y".split())
+@pytest.mark.parametrize(
+    "layout", "%Y-%m-%d %Y%m%d %d/%m/%Y %m/%d/%Y %d.%m.%Y %d%b%Y %d-%b-%Y %B_%d,_%Y".split()
+)
 def test_date_spellings(layout):
     days = [date(2011, 2, 3), date(1931, 12, 25), date(9999, 12, 31)]
-    text = pd.Series([day.strftime(layout.replace("_", " ")) for day in days] + ["2011-02-30", "soon"])
+    text = pd.Series(
+        [day.strftime(layout.replace("_", " ")) for day in days] + ["2011-02-30", "soon"]
+    )
     expected = [(day - date(1970, 1, 1)).days for day in days] + [np.nan] * 2
     np.testing.assert_array_equal(parse_dates(text, np.ones(5), None, ""), expected)
 
 
-@pytest.mark.parametrize("days", [["01/02/2011", "03/04/2011"], ["13/02/2011", "02/13/2011", "01/02/2011"]])
+@pytest.mark.parametrize(
+    "days", [["01/02/2011", "03/04/2011"], ["13/02/2011", "02/13/2011", "01/02/2011"]]
+)
 def test_ambiguous_dates_are_refused_until_the_format_is_given(days, tmp_path):
     events = {"id": "a", "day": days}
-    with pytest.raises(cm.InputError, match=r"'day' of the table 'rows' has \d dates that could be"):
+    with pytest.raises(
+        cm.InputError, match=r"'day' of the table 'rows' has \d dates that could be"
+    ):
         simple(events).build(tmp_path / "out")
-    built = simple(events, table={"date_format": "%d/%m/%Y"}).build(tmp_path / "out", as_of="2011-02-01")
+    built = simple(events, table={"date_format": "%d/%m/%Y"}).build(
+        tmp_path / "out", as_of="2011-02-01"
+    )
     assert list(built.table("scoring").n) == [1]
 
 
 def test_every_fault_is_counted_and_named(tmp_path):
-    people = [("a", "1940-01-01"), ("a", "1940-01-01"), ("b", "1940-01-01"), ("b", "1941-01-01"), ("c", "?"), ("d", "1950")]
-    events = [("a", "2010-06-01", "30"), ("a", "31 June 2010", "30"), ("a", "1939-12-31", "30"), ("=x", "2010-06-01", "30")]
-    events += [("a", "2010-06-02", "-30"), ("a", "", "30"), ("a", "2010-06-03", ""), ("b", "2010-06-01", "30"), ("d", "2010-06-01", "30")]
-    cohort = simple(pd.DataFrame(events, columns=["id", "day", "supply"]), pd.DataFrame(people, columns=["id", "born"]), {"supply": "supply"})
+    people = [
+        ("a", "1940-01-01"),
+        ("a", "1940-01-01"),
+        ("b", "1940-01-01"),
+        ("b", "1941-01-01"),
+        ("c", "?"),
+        ("d", "1950"),
+    ]
+    events = [
+        ("a", "2010-06-01", "30"),
+        ("a", "31 June 2010", "30"),
+        ("a", "1939-12-31", "30"),
+        ("=x", "2010-06-01", "30"),
+    ]
+    events += [
+        ("a", "2010-06-02", "-30"),
+        ("a", "", "30"),
+        ("a", "2010-06-03", ""),
+        ("b", "2010-06-01", "30"),
+        ("d", "2010-06-01", "30"),
+    ]
+    cohort = simple(
+        pd.DataFrame(events, columns=["id", "day", "supply"]),
+        pd.DataFrame(people, columns=["id", "born"]),
+        {"supply": "supply"},
+    )
     built = cohort.build(tmp_path / "out", as_of="2010-07-01")
     named = pd.read_csv(tmp_path / "out/faults.csv").fillna("")
     assert sorted(named[["fault", "patient", "value"]].values.tolist()) == [
@@ -99,7 +133,10 @@ def test_every_fault_is_counted_and_named(tmp_path):
         ["no days' supply", "a", ""],
     ]
     assert [fault["rows"] for fault in built.summary["faults"]] == [1] * 9
-    assert sorted(built.table("scoring")[["patient", "age", "n"]].values.tolist()) == [["a", 70, 2], ["d", 60, 1]]
+    assert sorted(built.table("scoring")[["patient", "age", "n"]].values.tolist()) == [
+        ["a", 70, 2],
+        ["d", 60, 1],
+    ]
     assert {file.stat().st_mode & 0o077 for file in [built.folder, *built.folder.iterdir()]} == {0}
 
 
@@ -114,14 +151,21 @@ def test_a_years_row_is_known_only_when_the_year_is_over(tmp_path):
     people = pd.DataFrame({"id": "a", "year": [2010, 2011], "ill": [0, 1]})
     keys = {"patients": {"table": people, "year": "year"}, "features": {"ill": {"patient": "ill"}}}
     cohort = simple({"id": ["a"], "day": "2011-06-01"}, **keys)
-    found = [cohort.build(tmp_path / day, as_of=day).table("scoring").ill[0] for day in ("2011-12-30", "2011-12-31")]
+    found = [
+        cohort.build(tmp_path / day, as_of=day).table("scoring").ill[0]
+        for day in ("2011-12-30", "2011-12-31")
+    ]
     assert found == [0, 1]
 
 
 @pytest.mark.parametrize(("second", "expected"), [("x", 0.6), ("y", 0.5)])
 def test_days_covered_by_the_worked_example(second, expected, tmp_path):
     fills = {"id": "a", "day": ["2011-01-01", "2011-01-21"], "drug": ["x", second], "supply": 30}
-    cohort = simple(fills, table={"codes": {"ndc": "drug"}, "supply": "supply"}, features={"pdc": {"days_covered": "rows"}})
+    cohort = simple(
+        fills,
+        table={"codes": {"ndc": "drug"}, "supply": "supply"},
+        features={"pdc": {"days_covered": "rows"}},
+    )
     assert cohort.build(tmp_path / "out", as_of="2011-04-10").table("scoring").pdc[0] == expected
 
 
@@ -206,5 +250,7 @@ def test_omop_needs_no_mapping(kind, tmp_path):
         stays = { count = "stays" }
         pdc = { days_covered = "drug" }""")
     found = cm.read_cohort(tmp_path / "cohort.toml").build(tmp_path / "out").table()
-    found = found.drop(columns="index_date").astype({"patient": int}).sort_values("patient").fillna(-1)
+    found = (
+        found.drop(columns="index_date").astype({"patient": int}).sort_values("patient").fillna(-1)
+    )
     assert found.values.tolist() == [[1, 70, "FEMALE", 1, 0, 0.6, 1], [2, 69, "MALE", 0, 1, -1, 0]]

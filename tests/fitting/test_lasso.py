@@ -10,6 +10,7 @@ import casemix as cm
 @pytest.mark.parametrize("case", CASES)
 def test_matches_cv_glmnet(case):
     n, arguments = CASES[case]
+    arguments = {"measure": "mse"} | arguments
     table = matrix()[:n]
     if "weights" in arguments:
         arguments = arguments | {"weights": table.w}

@@ -1,0 +1,58 @@
+"""`casemix cohort` on simulated records, in both designs: `cohort_speed.py PATIENTS [--pandas]`.
+
+With --pandas it also times cohort_pandas.py, and checks that every cell of the tables agrees.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import timed
+
+CHECK = """
+import sys, pandas as pd
+for part in ("development", "validation"):
+    ours, theirs = (pd.read_parquet(f"{sys.argv[1]}/{start}{part}.parquet") for start in ("out/", "pandas_"))
+    ours, theirs = (t[list(ours)].astype({"index_date": "datetime64[s]"}) for t in (ours, theirs))
+    ours, theirs = (t.sort_values(["index_date", "patient"], ignore_index=True) for t in (ours, theirs))
+    pd.testing.assert_frame_equal(ours, theirs.astype(ours.dtypes))
+"""
+SIMULATE = """
+import sys, casemix, pyarrow.dataset as ds
+folder = casemix.simulate_events(sys.argv[1], int(sys.argv[2]), seed=7).parent
+events = sum(ds.dataset(own).count_rows() for own in folder.iterdir() if own.is_dir()) - int(sys.argv[2])
+print(f"{int(sys.argv[2]):,} patients, {events:,} events")
+"""
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch) / "records"
+    # Other work has processes of its own, or the timed ones would start with its peak memory.
+    subprocess.run([sys.executable, "-c", SIMULATE, folder, sys.argv[1]], check=True)
+    for design in ("paper", "landmarks"):
+        (file := folder / "run.toml").write_text(
+            f'design = "{design}"\n' + (folder / "cohort.toml").read_text()
+        )
+        ours = timed(
+            [
+                sys.executable,
+                "-m",
+                "casemix",
+                "cohort",
+                file,
+                "--out",
+                folder / "out",
+                "--overwrite",
+            ]
+        )
+        assert ours.status == 0
+        print(f"{design}: casemix {ours.seconds:.1f} s, {ours.gigabytes:.2f} GB", flush=True)
+        if "--pandas" in sys.argv:
+            peer = timed(
+                [sys.executable, Path(__file__).with_name("cohort_pandas.py"), folder, design]
+            )
+            subprocess.run([sys.executable, "-c", CHECK, folder], check=True)
+            print(
+                f"{design}: pandas {peer.seconds:.1f} s, {peer.gigabytes:.2f} GB, {peer.seconds / ours.seconds:.1f}x; the tables agree",
+                flush=True,
+            )
