@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ import pyarrow.compute as pc
 import tomli_w
 from pyarrow.parquet import ParquetWriter
 
-from casemix import __version__
 from casemix.cohorts.build import HELD_OUT, Builder
 from casemix.cohorts.engines import open_engine
 from casemix.cohorts.sources import is_file_name
@@ -72,7 +72,7 @@ def fault_sentences(summary: dict[str, Any]) -> list[str]:
 
 
 class Cohort(CohortSpec):
-    """From tables of patients and events to one row a patient and index date; see docs/cohorts.md."""
+    """From patients and events to one row a patient and index date; see docs/cohorts.md."""
 
     def build(
         self,
@@ -96,7 +96,7 @@ class Cohort(CohortSpec):
                 raise InputError(f"Nobody is left in the cohort after the step {left.idxmin()!r}.")
             tables = {
                 "attrition": attrition,
-                "codes": builder.code_table(),
+                "codes": builder.events.code_table(),
                 "faults": builder.faults.named,
             }
             for name, table in tables.items():
@@ -112,7 +112,7 @@ class Cohort(CohortSpec):
             summary |= builder.facts | {"rows": rows, "rows_used": sum(rows.values())}
             summary |= {
                 "seconds": round(time.perf_counter() - started, 1),
-                "versions": {"casemix": __version__},
+                "versions": {"casemix": version("casemix")},
             }
         return BuiltCohort(folder, summary, attrition)
 

@@ -1,4 +1,4 @@
-"""A care team's dashboard: score everyone at risk on one day, and write a page for each provider."""
+"""A care team's dashboard: score everyone at risk on one day, and write each provider's page."""
 
 import os
 import re
@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from casemix import __version__
 from casemix.cohort import Cohort, fault_sentences, read_cohort
 from casemix.cohorts.build import HELD_OUT
 from casemix.cohorts.spec import DashboardSpec, Feature
@@ -30,6 +30,7 @@ from casemix.reports.findings import bullets
 from casemix.risk_score import RiskScore
 
 REASONS = 5
+SURELY_SOME = 20  # patients with a feature, at its rate in the training rows
 LONG_AGO = 3650  # days; a screening or referral before then counts as none
 
 
@@ -40,7 +41,9 @@ class Dashboard:
 
     def __repr__(self) -> str:
         own = self.summary
-        head = f"Scored {own['rows_used']:,} patients of {own['providers']:,} providers, as of {own['as_of']}."
+        head = "Scored {rows_used:,} patients of {providers:,} providers, as of {as_of}.".format(
+            **own
+        )
         data = bullets("Data", [*fault_sentences(own), *own["notes"]])
         return "\n\n".join(
             [
@@ -97,7 +100,7 @@ def write_dashboard(
         guesses,
     )
     scored = risk_columns(model, predictors, REASONS)
-    _refuse(guesses.problems)
+    _refuse([*guesses.problems, *_vanished(model, predictors)])
 
     fingerprint = sha256(model.to_json().encode()).hexdigest()[:12]
     when, before = date.fromisoformat(summary["as_of"]), None
@@ -132,7 +135,7 @@ def write_dashboard(
             "notes": guesses.notes,
             "model_fingerprint": fingerprint,
         }
-        summary["versions"] = {"casemix": __version__}
+        summary["versions"] = {"casemix": version("casemix")}
     return Dashboard(folder, summary)
 
 
@@ -146,6 +149,14 @@ def _refuse(problems: list[str]) -> None:
                 ]
             )
         )
+
+
+def _vanished(model: RiskScore, predictors: Predictors) -> Iterator[str]:
+    """When a feed changes its codes, a feature turns to 0 for everyone and risks quietly fall."""
+    for term in model.terms:
+        expected = min(abs(term.mean), 0.5) * len(predictors.table)
+        if term.value is None and expected > SURELY_SOME and not predictors.value(term).any():
+            yield f"{term.term} is 0 for everyone, unlike in the training rows. Check its codes."
 
 
 def _shown(spec: DashboardSpec) -> Iterator[tuple[str, Feature]]:

@@ -13,16 +13,19 @@ from measure import timed
 CHECK = """
 import sys, pandas as pd
 for part in ("development", "validation"):
-    ours, theirs = (pd.read_parquet(f"{sys.argv[1]}/{start}{part}.parquet") for start in ("out/", "pandas_"))
-    ours, theirs = (t[list(ours)].astype({"index_date": "datetime64[s]"}) for t in (ours, theirs))
-    ours, theirs = (t.sort_values(["index_date", "patient"], ignore_index=True) for t in (ours, theirs))
-    pd.testing.assert_frame_equal(ours, theirs.astype(ours.dtypes))
+    ours, theirs = (
+        pd.read_parquet(f"{sys.argv[1]}/{start}{part}.parquet")
+        .astype({"index_date": "datetime64[s]"})
+        .sort_values(["index_date", "patient"], ignore_index=True)
+        for start in ("out/", "pandas_")
+    )
+    pd.testing.assert_frame_equal(ours, theirs[list(ours)].astype(ours.dtypes))
 """
 SIMULATE = """
 import sys, casemix, pyarrow.dataset as ds
-folder = casemix.simulate_events(sys.argv[1], int(sys.argv[2]), seed=7).parent
-events = sum(ds.dataset(own).count_rows() for own in folder.iterdir() if own.is_dir()) - int(sys.argv[2])
-print(f"{int(sys.argv[2]):,} patients, {events:,} events")
+folder = casemix.simulate_events(sys.argv[1], patients := int(sys.argv[2]), seed=7).parent
+rows = sum(ds.dataset(own).count_rows() for own in folder.iterdir() if own.is_dir())
+print(f"{patients:,} patients, {rows - patients:,} events")
 """
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -53,6 +56,7 @@ with tempfile.TemporaryDirectory() as scratch:
             )
             subprocess.run([sys.executable, "-c", CHECK, folder], check=True)
             print(
-                f"{design}: pandas {peer.seconds:.1f} s, {peer.gigabytes:.2f} GB, {peer.seconds / ours.seconds:.1f}x; the tables agree",
+                f"{design}: pandas {peer.seconds:.1f} s, {peer.gigabytes:.2f} GB, "
+                f"{peer.seconds / ours.seconds:.1f}x; the tables agree",
                 flush=True,
             )

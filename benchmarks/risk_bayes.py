@@ -31,8 +31,9 @@ with tempfile.TemporaryDirectory() as folder:
         ours = timed_fit(study | keys, folder)
         rate = ours["min_ess_bulk"] / ours["seconds"]
         print(
-            f"casemix, {sampler}: {ours['seconds']:.1f} s, {ours['gigabytes']:.2f} GB, smallest ESS "
-            f"{ours['min_ess_bulk']:.0f}, {rate:.1f} a second, trusted: {ours['trusted']}",
+            f"casemix, {sampler}: {ours['seconds']:.1f} s, {ours['gigabytes']:.2f} GB, "
+            f"smallest ESS {ours['min_ess_bulk']:.0f}, {rate:.1f} a second, "
+            f"trusted: {ours['trusted']}",
             flush=True,
         )
 
@@ -54,7 +55,7 @@ for name, gradient in {
     seconds[name] = (time.process_time() - started) / 30 / CORES
     print(f"plain PyMC, {name}: {1000 * seconds[name]:.1f} ms a gradient", flush=True)
 
-kept = [name for name in full.coords["term"][1:]]
+kept = list(full.coords["term"][1:])
 thinned = patients[(patients["admitted"] == 1) | (patients["patient_id"] % 50 == 0)]
 small = model.build(thinned[["admitted", "patient_id", *kept]], min_prevalence=0)
 trace = nutpie.sample(

@@ -11,20 +11,21 @@ import pyarrow as pa
 
 from casemix.cohorts import sql
 from casemix.cohorts.code_files import ccs_links, drug_links, links
+from casemix.cohorts.coverage import gaps, unclassified_codes, unmatched_events
 from casemix.cohorts.designs import Design
 from casemix.cohorts.engines import Engine
 from casemix.cohorts.event_sets import EventSets, resolved
-from casemix.cohorts.events import Events, EventTable
+from casemix.cohorts.event_table import EventTable
+from casemix.cohorts.events import Events
 from casemix.cohorts.faults import Faults
 from casemix.cohorts.features import Features, Index
 from casemix.cohorts.omop import Omop
 from casemix.cohorts.patients import load_patients
 from casemix.cohorts.sources import Source
 from casemix.cohorts.spec import CohortSpec, Feature
-from casemix.data.errors import InputError, listing
+from casemix.data.errors import InputError
 
 HELD_OUT = "held out"  # a column that no feature can be named
-GAP, ROWS_EXPECTED = 14, 20  # a table has a gap if so many days, and so many rows, are missing
 
 
 class Builder:
@@ -37,7 +38,8 @@ class Builder:
         self.columns = spec.features | dict(more)
         self.faults = Faults(engine, spec.most_faulty)
         omop = None if spec.omop is None else Omop(engine, spec)
-        patient_spec = spec.patients or Omop.patients(omop)  # type: ignore[arg-type]
+        patient_spec = omop.patients() if omop else spec.patients
+        assert patient_spec  # the cohort has one or the other
         specs = (omop.tables() if omop else {}) | spec.tables
         if not patient_spec.birth and (spec.min_age or spec.max_age is not None):
             raise InputError("`min_age` and `max_age` need the patients' `birth`.")
@@ -68,8 +70,11 @@ class Builder:
         self.events = Events(tables, self.sets, sql.day(as_of or spec.start) - longest, self.last)
         self.features = Features(self.events, self.patients)
         self.design = Design(engine, spec, self.features)
-        self.problems: list[str] = []
-        self.cautions = [*self._unmatched(), *self._gaps()]
+        self.problems, self.cautions = gaps(self.events, spec, as_of)
+        self.cautions += unmatched_events(
+            engine, self.events, None if as_of else spec.outcome.events
+        )
+        self.cautions += [*unclassified_codes(self.events), *(omop.cautions if omop else [])]
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -90,9 +95,6 @@ class Builder:
             "definitions": self.definitions(),
         }
 
-    def code_table(self) -> pd.DataFrame:
-        return self.events.code_table()
-
     def _links(self, omop: Omop | None, clauses: dict[str, list]) -> pd.DataFrame:
         spec, every = self.spec, [clause for own in clauses.values() for clause in own]
         if (
@@ -109,65 +111,8 @@ class Builder:
         ]
         return pd.concat(found, ignore_index=True).drop_duplicates()
 
-    def _unmatched(self) -> Iterator[str]:
-        sets, seen = self.sets, 0
-        for table in (table for table in self.events.tables if table.found):
-            words = ", ".join(f"COALESCE(BIT_OR(bits_{w}), 0) AS w{w}" for w in sets.words)
-            found = self.engine.frame(f"SELECT {words} FROM {table.found}").iloc[0]
-            for bit in table.bits:
-                seen |= any(int(found.iloc[w]) & sets.mask([bit], w) for w in sets.words) << bit
-        self.unmatched = [
-            n for n in sets.sets if not any(seen >> bit & 1 for bit in sets.bits([n]))
-        ]
-        if self.spec.outcome.events in self.unmatched and not self.as_of:
-            raise InputError(
-                f"The outcome's events {self.spec.outcome.events!r} match no row from `start` to "
-                "`end`. Check their codes, their system and their `tables`."
-            )
-        if self.unmatched:
-            yield f"These events match nothing: {listing(self.unmatched, 100)}. Check their codes and systems."
-
-        meanings = self.events.meanings
-        for system in {"icd9", "icd10"} if any("ccs" in c.codes for _, c in sets.clauses) else ():
-            own = meanings["number"][meanings["system"] == system]
-            rows = self.events.codes["n"][own]
-            lacking = rows[~own.isin(meanings["number"][meanings["system"] == "ccs"]).to_numpy()]
-            if lacking.sum() > 0.02 * rows.sum():
-                yield (
-                    f"{lacking.sum() / rows.sum():.0%} of the {system} codes are in no CCS category. "
-                    "Check the system, and that `ccs` lists its file."
-                )
-
-    def _gaps(self) -> Iterator[str]:
-        """Records that end early would pass for patients with no events."""
-        spec, needed = self.spec, self.last
-        if not self.as_of and spec.design == "landmarks":
-            needed = sql.day(spec.index_dates[-1]) + spec.outcome.days
-        first = (self.last if self.as_of else sql.day(spec.index_dates[0])) - spec.baseline_days
-        outcomes = self.events.with_any([spec.outcome.events])
-        for table in self.events.tables:
-            if table.span is None:
-                yield f"The table {table.name!r} has no rows up to {sql.as_date(self.last)}."
-                continue
-            (start, end), rate = table.span, table.dated / (table.span[1] - table.span[0] + 30)
-            if (late := start - first) > GAP and late * rate > ROWS_EXPECTED:
-                yield f"The table {table.name!r} starts on {sql.as_date(start)}, so it misses part of the first baseline."
-            early = needed - end - table.spec.delay * bool(self.as_of)
-            if early > GAP and early * rate > ROWS_EXPECTED:
-                ends = f"The table {table.name!r} ends on {sql.as_date(end)}, {needed - end} days before {sql.as_date(needed)}."
-                if table in outcomes and not self.as_of:
-                    raise InputError(
-                        f"{ends} Outcomes would be missed. Make `end` no later than that."
-                    )
-                if self.as_of:
-                    self.problems.append(
-                        f"{ends} Bring it up to date, give its `delay`, or score an earlier day."
-                    )
-                else:
-                    yield ends
-
     def definitions(self) -> dict[str, str]:
-        """A fingerprint of each feature, by which a model knows that it gets what it learnt from."""
+        """Each feature's fingerprint, by which a model knows that it gets what it learnt from."""
 
         def fingerprint(feature: Feature) -> str:
             own = feature.model_dump(exclude_defaults=True, exclude={"label"})

@@ -47,6 +47,7 @@ def parse_dates(text: pd.Series, rows: np.ndarray, layout: str | None, where: st
     if differ.any() and min(only_day, only_month) >= STRAY * max(only_day, only_month):
         raise InputError(
             f"{where} has {rows @ differ:,} dates that could be day-first or month-first, such as "
-            f'{text[differ].iloc[0]!r}. Say which for that table: date_format = "%d/%m/%Y" or "%m/%d/%Y".'
+            f'{text[differ].iloc[0]!r}. Say which for that table: date_format = "%d/%m/%Y" or '
+            f'"%m/%d/%Y".'
         )
     return days.fillna(by_day if only_day >= only_month else by_month)

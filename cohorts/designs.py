@@ -85,22 +85,26 @@ class Design:
         index = self._at_risk(steps, end, end - start + 1, None)
 
         used = self._with_uses(index, end - start + 1)
-        order = f"{sql.scrambled('i.draw', f'(e.day - {start})')} * {DAYS_IN_A_STUDY} + (e.day - {start})"
-        drawn = f"""SELECT i.id, i.draw, i.born, CAST(MIN({order}) % {DAYS_IN_A_STUDY} + {start} AS INT) AS t
+        day = f"(e.day - {start})"  # it rides in the low digits of the least random number
+        order = f"{sql.scrambled('i.draw', day)} * {DAYS_IN_A_STUDY} + {day}"
+        before, after = spec.baseline_days, spec.outcome.days
+        drawn = f"""SELECT i.id, i.draw, i.born,
+                CAST(MIN({order}) % {DAYS_IN_A_STUDY} + {start} AS INT) AS t
             FROM {self.events.uses} AS e JOIN {used} AS i ON i.id = e.id
-            WHERE e.day >= i.first_day + {spec.baseline_days} AND e.day <= i.last_day - {spec.outcome.days}
-            AND e.day BETWEEN {start + spec.baseline_days} AND {end - spec.outcome.days} AND e.known <= {end}
+            WHERE e.day BETWEEN i.first_day + {before} AND i.last_day - {after}
+                AND e.day BETWEEN {start + before} AND {end - after} AND e.known <= {end}
             GROUP BY i.id, i.draw, i.born"""
         chosen = self._narrowed(
             index,
-            f"""SELECT d.*, COALESCE(v.birth, last.birth) AS birth, last.death{self._traits} FROM ({drawn}) AS d
-            JOIN {used} AS last ON last.id = d.id
-            LEFT JOIN {self.patients.versions} AS v ON v.id = d.id AND v.known <= d.t AND v.until > d.t""",
+            f"""SELECT d.*, COALESCE(v.birth, u.birth) AS birth, u.death{self._traits}
+            FROM ({drawn}) AS d JOIN {used} AS u ON u.id = d.id
+            LEFT JOIN {self.patients.versions} AS v
+                ON v.id = d.id AND v.known <= d.t AND v.until > d.t""",
             used,
         )
-        step = f"Used care on a day with {spec.baseline_days} days of use before it and {spec.outcome.days} after"
+        step = f"Has a day of use with {before} days before, {after} after"
         self.count(chosen.table, {step: "TRUE"}, None)
-        return Index(chosen.table, start + spec.baseline_days, end - spec.outcome.days)
+        return Index(chosen.table, start + before, end - after)
 
     def _risk_implies_use(self) -> bool:
         """Whether being at risk takes a recent use of care, which saves a pass over every row."""
@@ -158,19 +162,21 @@ class Design:
         return index._replace(table=table)
 
     def followed_up(self, index: Index, when: date | None) -> Index:
-        """With each patient's `outcome`. A death ends follow-up with no event, and removes nobody."""
+        """With each patient's `outcome`. A death ends follow-up, and removes nobody."""
         outcome = self.spec.outcome
         ends = f"i.t + {outcome.days}"
+        followed_to = f"LEAST({ends}, COALESCE(i.death, {sql.NEVER}))"
         table = self.engine.keep(
             "followed",
             f"""SELECT i.*, {sql.flag("o.id IS NOT NULL")} AS outcome,
                 {sql.flag(f"o.id IS NULL AND i.death <= {ends}")} AS died,
-                {sql.flag(f"o.id IS NULL AND v.gone < LEAST({ends}, COALESCE(i.death, {sql.NEVER}))")} AS lost
+                {sql.flag(f"o.id IS NULL AND v.gone < {followed_to}")} AS lost
             FROM {index.table} AS i LEFT JOIN (
                 SELECT DISTINCT i.id FROM {self.events.found([outcome.events])} AS e
                 JOIN {index.table} AS i ON i.id = e.id WHERE e.day > i.t AND e.day <= {ends}
             ) AS o ON o.id = i.id LEFT JOIN (
-                SELECT id, known, until, gone FROM {self.patients.versions} AS v WHERE gone IS NOT NULL
+                SELECT id, known, until, gone FROM {self.patients.versions} AS v
+                    WHERE gone IS NOT NULL
             ) AS v ON v.id = i.id AND v.known <= {ends} AND v.until > {ends}""",
         )
         self.engine.drop(index.table)

@@ -40,12 +40,14 @@ def resolved(
             for system, entries in part.codes.items():
                 if system == "icd" or (system not in systems and not open_ended):
                     raise InputError(
-                        f"The events {name!r} have the unknown key {system!r}. {suggestion(system, [*sorted(systems), *Clause.model_fields])}"
+                        f"The events {name!r} have the unknown key {system!r}. "
+                        f"{suggestion(system, [*sorted(systems), *Clause.model_fields])}"
                     )
                 codes[system] += listed_codes(entries) if isinstance(entries, CodeFile) else entries
         for table in set(clause.tables) - kinds:
             raise InputError(
-                f"The events {name!r} name no table or kind {table!r}. {suggestion(table, sorted(kinds))}"
+                f"The events {name!r} name no table or kind {table!r}. "
+                f"{suggestion(table, sorted(kinds))}"
             )
         if not (codes or clause.tables):
             raise InputError(f"The events {name!r} need codes, or `tables`.")
@@ -79,7 +81,7 @@ class EventSets:
         )
 
     def meanings(self, codes: pd.DataFrame) -> pd.DataFrame:
-        """For codes with a `system` and as `written`: a row for each, and for each that it counts as."""
+        """A row for each code, with its `system` and as `written`, and for all it counts as."""
         own = codes[["system", "written"]].assign(code="")
         for system, rows in own.groupby("system"):
             own.loc[rows.index, "code"] = normalised(str(system), rows["written"])

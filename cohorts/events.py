@@ -1,231 +1,15 @@
-"""Event tables in one shape: every dated row as a use of care, and the rows that a set takes.
-
-The engine lists each column's distinct codes, Python decides which clauses take them, and the
-answer goes back as a small table to join. So codes are read once, and alike on every engine.
-"""
-
-from dataclasses import dataclass, field
+"""All the event tables as one: their uses of care, and the rows and codes of named events."""
 
 import numpy as np
 import pandas as pd
 
 from casemix.cohorts import sql
-from casemix.cohorts.codes import ICD, system_named
 from casemix.cohorts.event_sets import EventSets
-from casemix.cohorts.faults import Fault, Faults
-from casemix.cohorts.patients import DATE_CURE
-from casemix.cohorts.sources import Source
-from casemix.cohorts.spec import EventsSpec
+from casemix.cohorts.event_table import EventTable
 from casemix.data.errors import InputError, listing
-
-NUMBER_CURE = "Correct them, or list codes for unknown under `missing`."
-
-
-@dataclass
-class CodeColumn:
-    principal: bool
-    key: str  # SQL for the code
-    version: str | None  # SQL for its system, where rows differ in that
-    codes: pd.DataFrame  # raw, version, n, system and written, indexed by each code's number
-
-
-@dataclass
-class EventTable:
-    """`uses` has id, day and known. `found` adds bits, codes, and any amount or supply."""
-
-    source: Source
-    spec: EventsSpec
-    identifier: str
-    columns: list[CodeColumn] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        source, spec = self.source, self.spec
-        self.name, self.day = source.label, source.day(spec.date)
-        self._stamp = source.day(spec.known)
-        # A row that has no such date yet, such as a stay that has not ended, is not known yet.
-        stamp = f"CASE WHEN {self._stamp} < {self.day} THEN {self.day} ELSE {self._stamp} END"
-        self.known = f"COALESCE({stamp}, {sql.NEVER})" if spec.known else self.day
-        self.known = f"({self.known} + {spec.delay})"
-        self.value, self.supply = source.number(spec.value), source.number(spec.supply)
-        self._usable = [f"{self.identifier} IS NOT NULL", f"{self.day} IS NOT NULL", source.wanted]
-        self._usable += [f"COALESCE({self.supply}, 0) >= 0"] * bool(spec.supply)
-        self._dated = f"{self.identifier} AS id, {self.day} AS day, {self.known} AS known"
-        self.uses = f"(SELECT {self._dated} FROM {source.rows} WHERE {sql.every(self._usable)})"
-        if source.joins and spec.is_use:  # reading text again for each landmark would be slow
-            self.uses = source.engine.keep(f"{self.name}_uses", self.uses[1:-1])
-        for system, names in spec.codes.items():
-            self.columns += [self._code_column(system, name, name == names[0]) for name in names]
-
-    def _code_column(self, system: str, name: str, principal: bool) -> CodeColumn:
-        source, spec, version = self.source, self.spec, None
-        key = source.raw(name) if source.is_integer(name) else f"CAST({source.raw(name)} AS TEXT)"
-        if system == "icd" and spec.system_column:
-            version = f"COALESCE({source.text(spec.system_column)}, '')"
-        elif system == "icd":
-            version = f"CASE WHEN {self.day} < {sql.day(spec.icd10_from)} THEN '9' ELSE '10' END"
-        if system in {*ICD, "icd"} and source.is_number(name):
-            raise InputError(
-                f"Column {name!r} of the table {self.name!r} holds ICD codes as numbers, which "
-                "lose their zeros: 038.9 would be read as 389. Store it as text."
-            )
-        codes = source.distinct(name, raw=key, **{"version": version} if version else {})
-        codes = codes.assign(system=system, written=codes["raw"].astype("str").str.strip())
-        codes = codes[(codes["written"] != "") & ~codes["written"].isin(map(str, spec.missing))]
-        if version:
-            named = {text: system_named(text) for text in codes["version"].unique()}
-            codes["system"] = codes["version"].astype("str").map(named)
-            if "" in named and len(named) == 1:
-                raise InputError(
-                    f"Column {spec.system_column!r} of the table {self.name!r} names no system."
-                )
-        return CodeColumn(principal, key, version, codes)
-
-    def check(self, people: str, horizon: int, faults: Faults) -> None:
-        """Count the faults, and find the days on which the table starts and ends."""
-        source, spec, wanted = self.source, self.spec, self.source.wanted
-        dated = f"CASE WHEN {self.day} BETWEEN {horizon - 36_500} AND {horizon} THEN {self.day} END"
-        span = source.engine.frame(
-            f"""SELECT COUNT(*) AS n, COUNT(CASE WHEN {wanted} THEN 1 END) AS wanted,
-            COUNT({dated}) AS dated, MIN({dated}) AS first_day, MAX({dated}) AS last_day FROM {source.rows}"""
-        ).iloc[0]
-        self.rows, self.wanted, self.dated = int(span["n"]), int(span["wanted"]), int(span["dated"])
-        self.span = (int(span["first_day"]), int(span["last_day"])) if self.dated else None
-        date, strangers = (
-            source.text(spec.date),
-            "Check that the tables spell patients alike, leading zeros included.",
-        )
-        found = [
-            Fault("no patient", source.patient, f"{self.identifier} IS NULL", date, ""),
-            Fault(
-                "a date that cannot be read",
-                spec.date,
-                source.unreadable(spec.date, self.day),
-                date,
-                DATE_CURE,
-            ),
-            Fault("no date", spec.date, f"{self.day} IS NULL", "NULL", DATE_CURE),
-            Fault("an unknown patient", source.patient, "p.id IS NULL", date, strangers),
-            Fault("a date before birth", spec.date, f"{self.day} < p.born", date, DATE_CURE),
-        ]
-        if spec.supply:
-            cell = source.text(spec.supply)
-            found += [
-                Fault(
-                    "a negative days' supply", spec.supply, f"{self.supply} < 0", cell, NUMBER_CURE
-                ),
-                Fault(
-                    "no days' supply",
-                    spec.supply,
-                    f"{self.supply} IS NULL",
-                    cell,
-                    "",
-                    "covers no days",
-                ),
-            ]
-        if spec.value:
-            unread = source.unreadable(spec.value, self.value)
-            found.append(
-                Fault(
-                    "a number that cannot be read",
-                    spec.value,
-                    unread,
-                    source.text(spec.value),
-                    NUMBER_CURE,
-                    "left blank",
-                )
-            )
-        if spec.known:
-            unread = source.unreadable(spec.known, self._stamp)
-            found.append(
-                Fault(
-                    "a date that cannot be read",
-                    spec.known,
-                    unread,
-                    source.text(spec.known),
-                    DATE_CURE,
-                    "never known",
-                )
-            )
-        found += [
-            Fault(
-                "a code of no system",
-                spec.system_column,
-                f"{c.version} = '' AND TRIM({c.key}) <> ''",
-                c.key,
-                "Fill in the system.",
-                "the code is not used",
-            )
-            for c in self.columns
-            if c.version and spec.system_column
-        ]
-        if spec.keep or spec.drop:
-            found = [
-                f if f.condition == "FALSE" else f._replace(condition=f"{wanted} AND {f.condition}")
-                for f in found
-            ]
-        joined = f"{source.rows} LEFT JOIN {people} AS p ON p.id = {self.identifier}"
-        faults.find(self.name, joined, self.identifier, self.wanted, found)
-
-    def find(self, sets: EventSets, taken: np.ndarray, first_day: int, last_day: int) -> None:
-        """Keep the rows between these days that meet a clause."""
-        source, self.taken, self.found = self.source, taken, None
-        own = {
-            bit: c
-            for bit, (_, c) in enumerate(sets.clauses)
-            if not c.tables or {self.name, self.spec.kind} & set(c.tables)
-        }
-        uncoded = [bit for bit, clause in own.items() if not clause.codes]
-        joins, picked, parts = (
-            [],
-            [],
-            {word: [str(sets.mask(uncoded, word))] for word in sets.words},
-        )
-        self.column_bits: dict[int, list[int]] = {}
-        for place, column in enumerate(self.columns):
-            bits = [b for b, clause in own.items() if column.principal or not clause.principal]
-            codes = column.codes[taken[column.codes.index][:, bits].any(1)]
-            if codes.empty:
-                continue
-            self.column_bits[place] = bits = [b for b in bits if taken[codes.index, b].any()]
-            rows = codes[["raw", "version"][: 1 + bool(column.version)]].assign(number=codes.index)
-            for word in sets.words:
-                weights = np.array([sets.mask([bit], word) for bit in bits], dtype=np.int64)
-                rows[f"bits_{word}"] = taken[codes.index][:, bits] @ weights
-                parts[word].append(f"COALESCE(c{place}.bits_{word}, 0)")
-            same = f" AND c{place}.version = {column.version}" * bool(column.version)
-            joins.append(
-                f"LEFT JOIN {source.engine.put(f'{self.name}_codes', rows)} AS c{place} ON c{place}.raw = {column.key}{same}"
-            )
-            picked.append(f"CAST(c{place}.number AS INT) AS code_{place}")
-        self.bits = sorted(
-            {bit for bits in self.column_bits.values() for bit in bits if own[bit].codes}
-            | set(uncoded)
-        )
-        if not self.bits:
-            return
-
-        for word in sets.words:
-            value = f"CAST({' | '.join(parts[word])} AS BIGINT) & {sets.mask(self.bits, word)}"
-            for bit in self.bits:
-                conditions = own[bit].where | (self.spec.principal if own[bit].principal else {})
-                if conditions and (mask := sets.mask([bit], word)):
-                    value += f" & CASE WHEN {source.meets(conditions)} THEN -1 ELSE {~mask} END"
-            picked.append(f"CAST({value} AS BIGINT) AS bits_{word}")
-        picked += [f"{self.value} AS amount"] * bool(self.spec.value)
-        picked += [f"{self.supply} AS supply"] * bool(self.spec.supply)
-        self.found = source.engine.keep(
-            f"{self.name}_events",
-            f"""SELECT * FROM (
-                SELECT {self._dated}, {", ".join(picked)}
-                FROM {source.rows} {" ".join(joins)}
-                WHERE {sql.every(self._usable)} AND {self.day} BETWEEN {first_day} AND {last_day}
-            ) AS e WHERE {sets.has(self.bits)}""",
-        )
 
 
 class Events:
-    """All the tables. `found` and `uses` are their rows, one table after another."""
-
     def __init__(
         self, tables: list[EventTable], sets: EventSets, first_day: int, last_day: int
     ) -> None:
@@ -275,7 +59,8 @@ class Events:
             chosen |= ~meanings["linked"] & ~meanings["number"].isin(meanings["number"][chosen])
         if len(meanings) and not chosen.any():
             raise InputError(
-                f"The events {name!r} have no codes of {system!r}, but of {listing(meanings['system'].unique())}."
+                f"The events {name!r} have no codes of {system!r}, but of "
+                f"{listing(meanings['system'].unique())}."
             )
         meanings, queries = meanings[chosen], []
         kinds = meanings.groupby(["system", "code"]).ngroup()
@@ -289,14 +74,15 @@ class Events:
                     ).drop_duplicates()
                     queries.append(
                         f"""SELECT {columns}, k.kind FROM {table.found} AS e
-                        JOIN {table.source.engine.put("kinds", rows)} AS k ON k.number = e.code_{place}
+                        JOIN {table.source.engine.put("kinds", rows)} AS k
+                            ON k.number = e.code_{place}
                         WHERE {self.sets.has([bit])}"""
                     )
         uncoded = f"SELECT {columns}, 0 AS kind FROM {self.found([name], *['supply'] * fills)} AS e"
         return sql.union(queries or [uncoded + " WHERE FALSE" * (not fills)])
 
     def code_table(self) -> pd.DataFrame:
-        """The codes that each set took, with their rows in all the data; 0 for an entry that took none."""
+        """Each set's codes, with their rows in all the data; 0 for an entry that took none."""
         parts = []
         for name in self.sets.sets:
             bits = [bit for bit in self.sets.bits([name]) if self.sets.clauses[bit][1].codes]

@@ -50,9 +50,9 @@ class Faults:
             borne = min(max(ALWAYS_BORNE, self.most_faulty * total), total - (self.most_faulty < 1))
             if fault.cure and count > borne:
                 raise InputError(
-                    f"The table {table!r} has {fault.what} in column {fault.column!r}, in {count:,} "
-                    f"of its {total:,} rows. {fault.cure} To go on without them, and have them "
-                    f"listed, raise `most_faulty` above {self.most_faulty:g}."
+                    f"The table {table!r} has {fault.what} in column {fault.column!r}, in "
+                    f"{count:,} of its {total:,} rows. {fault.cure} To go on without them, and "
+                    f"have them listed, raise `most_faulty` above {self.most_faulty:g}."
                 )
             self.counts.append(about | {"rows": count, "consequence": fault.consequence})
             named = {"patient": own["patient"].astype("str"), "value": own["cell"].astype("str")}

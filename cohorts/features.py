@@ -13,6 +13,8 @@ from casemix.cohorts.spec import Feature
 from casemix.data.errors import InputError
 
 LEAST_PERIOD = 91  # days from the first fill, for a proportion of days covered (as the PQA has it)
+SO_FAR = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW"
+BEFORE = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
 
 
 class Index(NamedTuple):
@@ -21,6 +23,11 @@ class Index(NamedTuple):
     table: str
     first: int
     last: int
+
+
+def _count_distinct(column: str, rows: str) -> str:
+    return f"""SELECT id, COUNT(*) AS result
+        FROM (SELECT DISTINCT id, {column} FROM {rows}) AS d GROUP BY id"""
 
 
 class Features:
@@ -94,26 +101,27 @@ class Features:
                 values[name] = f"@.f{n}"
         rows = self.events.found([feature.subject for feature in features.values()])
         window = self.window(index, rows, max(feature.days or 0 for feature in features.values()))
-        alias = part(
-            f"SELECT id, {', '.join(f'{v} AS {n}' for n, v in sums.items())} FROM {window} GROUP BY id"
-        )
+        columns = ", ".join(f"{value} AS {name}" for name, value in sums.items())
+        alias = part(f"SELECT id, {columns} FROM {window} GROUP BY id")
         return {name: value.replace("@", alias) for name, value in values.items()}
 
     def _days_with(self, index: Index, feature: Feature) -> str:
-        window = self.window(index, self.events.found([feature.subject]), feature.days)
-        return f"SELECT id, COUNT(*) AS result FROM (SELECT DISTINCT id, day FROM {window}) AS d GROUP BY id"
+        rows = self.events.found([feature.subject])
+        return _count_distinct("day", self.window(index, rows, feature.days))
 
     def _distinct(self, index: Index, feature: Feature) -> str:
-        window = self.window(index, self._codes(feature.subject, feature.of), feature.days)
-        return f"SELECT id, COUNT(*) AS result FROM (SELECT DISTINCT id, kind FROM {window}) AS d GROUP BY id"
+        rows = self._codes(feature.subject, feature.of)
+        return _count_distinct("kind", self.window(index, rows, feature.days))
 
     def _latest(self, index: Index, feature: Feature) -> str:
         """Of several values on the last day, the largest."""
         self._require(feature, "value")
         window = self.window(index, self.events.found([feature.subject], "amount"), feature.days)
         return f"""SELECT id, amount AS result FROM (
-            SELECT id, amount, ROW_NUMBER() OVER (PARTITION BY id ORDER BY day DESC, amount DESC) AS place
-            FROM {window} WHERE amount IS NOT NULL) AS ranked WHERE place = 1"""
+                SELECT id, amount,
+                    ROW_NUMBER() OVER (PARTITION BY id ORDER BY day DESC, amount DESC) AS place
+                FROM {window} WHERE amount IS NOT NULL
+            ) AS ranked WHERE place = 1"""
 
     def _days_covered(self, index: Index, feature: Feature) -> str:
         """A fill waits for the supply of its own ingredient to run out.
@@ -122,22 +130,20 @@ class Features:
         """
         self._require(feature, "supply")
         window = self.window(index, self._codes(feature.subject, "ingredient", True), feature.days)
-        so_far, before = (
-            f"ROWS BETWEEN UNBOUNDED PRECEDING AND {end}" for end in ("CURRENT ROW", "1 PRECEDING")
-        )
-        dispensed = f"SELECT id, t, kind, day, CAST(FLOOR(LEAST(COALESCE(supply, 0), 1e5)) AS INT) AS supply FROM {window}"
-        summed = f"""SELECT *, CAST(SUM(supply) OVER (PARTITION BY id, kind ORDER BY day, supply {so_far}) AS INT) AS total
-            FROM ({dispensed}) AS dispensed"""
-        shifted = f"""SELECT id, t, day, supply, total + MAX(day - 1 - total + supply)
-            OVER (PARTITION BY id, kind ORDER BY day, total, supply DESC {so_far}) AS ends FROM ({summed}) AS summed"""
-        ordered = f"""SELECT id, t, day, ends, ends - supply AS starts_after,
-            MAX(ends) OVER (PARTITION BY id ORDER BY ends - supply, ends {before}) AS covered_to
+        supply = "CAST(FLOOR(LEAST(COALESCE(supply, 0), 1e5)) AS INT)"
+        summed = f"""SELECT *,
+                SUM(supply) OVER (PARTITION BY id, kind ORDER BY day, supply {SO_FAR}) AS total
+            FROM (SELECT id, t, kind, day, {supply} AS supply FROM {window}) AS fills"""
+        shifted = f"""SELECT id, t, day, supply, CAST(total + MAX(day - 1 - total + supply)
+                OVER (PARTITION BY id, kind ORDER BY day, total, supply DESC {SO_FAR})
+                AS INT) AS ends
+            FROM ({summed}) AS summed"""
+        ordered = f"""SELECT id, t, day, ends, ends - supply AS eve,
+                MAX(ends) OVER (PARTITION BY id ORDER BY ends - supply, ends {BEFORE}) AS covered_to
             FROM ({shifted}) AS shifted"""
-        new_days = "GREATEST(LEAST(ends, t) - GREATEST(starts_after, COALESCE(covered_to, starts_after)), 0)"
-        period, eligible = (
-            "t - MIN(day) + 1",
-            f"MAX(day) > MIN(day) AND t - MIN(day) + 1 >= {LEAST_PERIOD}",
-        )
+        new_days = "GREATEST(LEAST(ends, t) - GREATEST(eve, COALESCE(covered_to, eve)), 0)"
+        period = "t - MIN(day) + 1"
+        eligible = f"MAX(day) > MIN(day) AND {period} >= {LEAST_PERIOD}"
         if feature.period == "window":
             period, eligible = str(feature.days), "COUNT(*) > 0"
         return f"""SELECT id, CAST(SUM({new_days}) AS DOUBLE) / ({period}) AS result
@@ -152,6 +158,6 @@ class Features:
         for table in self.events.with_any([feature.subject]):
             if not getattr(table.spec, key):
                 raise InputError(
-                    f"`{feature.measure}` of {feature.subject!r} needs a `{key}` column in the table "
-                    f"{table.name!r}. Name it, or limit the events to other `tables`."
+                    f"`{feature.measure}` of {feature.subject!r} needs a `{key}` column in the "
+                    f"table {table.name!r}. Name it, or limit the events to other `tables`."
                 )

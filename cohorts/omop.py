@@ -11,7 +11,7 @@ from casemix.cohorts.code_files import links
 from casemix.cohorts.engines import Engine
 from casemix.cohorts.sources import Query, is_file_name, relation_of
 from casemix.cohorts.spec import Clause, CohortSpec, EventsSpec, PatientsSpec
-from casemix.data.errors import InputError
+from casemix.data.errors import InputError, listing
 
 INPATIENT = [9201, 262]  # visit concepts: inpatient, and emergency room with inpatient
 PRIMARY = [32901, 32902, 32903]  # condition statuses: primary, at admission and at discharge
@@ -52,6 +52,13 @@ class Omop:
         self.engine, self.spec = engine, spec
         self._opened: dict[str, tuple[str, dict[str, Any]] | None] = {}
 
+    @property
+    def cautions(self) -> list[str]:
+        absent = [table for table, opened in self._opened.items() if not opened]
+        return [f"These OMOP tables are absent or unreadable: {listing(absent, 10)}."] * bool(
+            absent
+        )
+
     def _open(self, table: str) -> tuple[str, dict[str, Any]] | None:
         if table not in self._opened:
             self._opened[table], place = None, f"{self.spec.omop}.{table}".lstrip(".")
@@ -86,22 +93,26 @@ class Omop:
         return f"(SELECT {', '.join(columns)} FROM {relation} AS o)"
 
     def _named(self, alias: str, key: str) -> str:
-        return f"LEFT JOIN {self._table('concept')} AS {alias} ON {alias}.concept_id = {key} AND {key} <> 0"
+        return (
+            f"LEFT JOIN {self._table('concept')} AS {alias} ON {alias}.concept_id = {key} "
+            f"AND {key} <> 0"
+        )
 
     def patients(self) -> PatientsSpec:
         traits = {"sex": "gender", "race": "race", "ethnicity": "ethnicity"}
-        deaths = (
-            f"(SELECT person_id, MIN(death_date) AS death_date FROM {self._table('death')} AS d GROUP BY person_id)"
-            if self._open("death")
-            else None
-        )
-        query = f"""(SELECT p.*, {"d.death_date" if deaths else "CAST(NULL AS DATE) AS death_date"},
-            CAST(year_of_birth AS TEXT) || COALESCE('-' || CAST(month_of_birth AS TEXT) || '-'
-                || CAST(COALESCE(day_of_birth, 1) AS TEXT), '') AS birth_date,
-            {", ".join(f"c_{name}.concept_name AS {name}" for name in traits)}
-            FROM {self._table("person")} AS p
-            {" ".join(self._named(f"c_{name}", f"p.{own}_concept_id") for name, own in traits.items())}
-            {f"LEFT JOIN {deaths} AS d ON d.person_id = p.person_id" if deaths else ""})"""
+        names = [self._named(f"c_{name}", f"p.{own}_concept_id") for name, own in traits.items()]
+        death, deaths = "CAST(NULL AS DATE)", ""
+        if self._open("death"):
+            death = "d.death_date"
+            deaths = f"""LEFT JOIN (
+                SELECT person_id, MIN(death_date) AS death_date
+                FROM {self._table("death")} AS d GROUP BY person_id
+            ) AS d ON d.person_id = p.person_id"""
+        query = f"""(SELECT p.*, {death} AS death_date,
+                CAST(year_of_birth AS TEXT) || COALESCE('-' || CAST(month_of_birth AS TEXT) || '-'
+                    || CAST(COALESCE(day_of_birth, 1) AS TEXT), '') AS birth_date,
+                {", ".join(f"c_{name}.concept_name AS {name}" for name in traits)}
+            FROM {self._table("person")} AS p {" ".join(names)} {deaths})"""
         return PatientsSpec(
             table=Query(query), patient="person_id", birth="birth_date", death="death_date"
         )
@@ -128,25 +139,29 @@ class Omop:
             if not self._open(table):
                 continue
             # A stay's diagnoses are coded when it ends.
-            at_discharge = f"CASE WHEN v.visit_concept_id IN {tuple(INPATIENT)} THEN v.visit_end_date ELSE e.{date} END"
+            at_discharge = (
+                f"CASE WHEN v.visit_concept_id IN {tuple(INPATIENT)} THEN v.visit_end_date "
+                f"ELSE e.{date} END"
+            )
             visit = f"LEFT JOIN {visits} AS v ON v.visit_occurrence_id = e.visit_occurrence_id"
             coded = name == "diagnoses"
             query = f"""(SELECT e.*, c.vocabulary_id AS source_system, c.concept_code AS source_code
                 {f", v.visit_concept_id, {at_discharge} AS known_date" * coded}
-                FROM {self._table(table)} AS e {self._named("c", f"e.{prefix}_source_concept_id")} {visit * coded})"""
+                FROM {self._table(table)} AS e {self._named("c", f"e.{prefix}_source_concept_id")}
+                    {visit * coded})"""
             tables[name] = EventsSpec(
                 table=Query(query),
                 patient="person_id",
                 date=date,
                 known="known_date" if coded else None,
-                codes={"omop": f"{prefix}_concept_id", "icd": "source_code"},
+                codes={"omop": [f"{prefix}_concept_id"], "icd": ["source_code"]},
                 system_column="source_system",
                 **more,
             )
         return tables
 
     def links(self, clauses: list[Clause]) -> Iterator[pd.DataFrame]:
-        """From concepts to their ancestors that the cohort names, and to drugs' ingredients and classes."""
+        """From concepts to the ancestors that the cohort names, and to ingredients and classes."""
         if not self._open("concept_ancestor"):
             return
         named = [str(code) for clause in clauses for code in clause.codes.get("omop", ())]
@@ -159,7 +174,10 @@ class Omop:
             )
         }
         if self._open("drug_exposure"):
-            used = f"a.descendant_concept_id IN (SELECT drug_concept_id FROM {self._table('drug_exposure')} AS d)"
+            used = (
+                f"a.descendant_concept_id IN (SELECT drug_concept_id "
+                f"FROM {self._table('drug_exposure')} AS d)"
+            )
             wanted["ingredient"] = "c.concept_name", f"{used} AND c.concept_class_id = 'Ingredient'"
             wanted["drug_class"] = (
                 "c.concept_code",
@@ -167,6 +185,7 @@ class Omop:
             )
         for system, (code, condition) in wanted.items():
             found = self.engine.frame(
-                f"SELECT a.descendant_concept_id AS own, CAST({code} AS TEXT) AS other FROM {rows} WHERE {condition}"
+                f"SELECT a.descendant_concept_id AS own, CAST({code} AS TEXT) AS other "
+                f"FROM {rows} WHERE {condition}"
             )
             yield links("omop", found["own"], system, found["other"])

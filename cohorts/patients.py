@@ -100,7 +100,8 @@ def load_patients(
     columns["born"] = f"COALESCE({born}, {sql.ALWAYS})"
     rows = engine.keep(
         "patient_rows",
-        f"""SELECT {identifier} AS id, {sql.seeded_draw(identifier, seed)} AS draw, COALESCE({known}, {sql.NEVER}) AS known,
+        f"""SELECT {identifier} AS id, {sql.seeded_draw(identifier, seed)} AS draw,
+            COALESCE({known}, {sql.NEVER}) AS known,
             {", ".join(f"{value} AS {name}" for name, value in columns.items())}
         FROM {source.rows} WHERE {identifier} IS NOT NULL""",
     )

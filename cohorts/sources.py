@@ -92,7 +92,8 @@ class Source:
         ]
         if not same:
             raise InputError(
-                f"The table {self.label!r} has no column {name!r}. {suggestion(name, self.schema.names)}"
+                f"The table {self.label!r} has no column {name!r}. "
+                f"{suggestion(name, self.schema.names)}"
             )
         return same[0]
 
@@ -121,7 +122,10 @@ class Source:
     def identifier(self, as_integer: bool) -> str:
         if not self.is_number(self.patient):
             return self.text(self.patient)
-        return f"CAST(CAST({self.raw(self.patient)} AS BIGINT) AS {'BIGINT' if as_integer else 'TEXT'})"
+        return (
+            f"CAST(CAST({self.raw(self.patient)} AS BIGINT) AS "
+            f"{'BIGINT' if as_integer else 'TEXT'})"
+        )
 
     def cell(self, name: str) -> str:
         """A number if it is stored as one, and otherwise text."""
@@ -145,12 +149,14 @@ class Source:
         """Each combination of the `values`, with its number of rows `n`."""
         columns = ", ".join(f"{value} AS {alias}" for alias, value in values.items())
         found = self.engine.frame(
-            f"""SELECT {", ".join(values)}, COUNT(*) AS n FROM (SELECT {columns} FROM {self.rows}) AS v
+            f"""SELECT {", ".join(values)}, COUNT(*) AS n FROM (SELECT {columns}
+                FROM {self.rows}) AS v
             WHERE raw IS NOT NULL GROUP BY {", ".join(values)} LIMIT {MOST_SPELLINGS + 1}"""
         )
         if len(found) > MOST_SPELLINGS:
             raise InputError(
-                f"{self._where(name)} has over {MOST_SPELLINGS:,} different values. Is it the right column?"
+                f"{self._where(name)} has over {MOST_SPELLINGS:,} different values. Is it the "
+                f"right column?"
             )
         return found.sort_values(list(values), ignore_index=True)
 
@@ -166,7 +172,7 @@ class Source:
         return f"{table}.meaning"
 
     def day(self, name: str | None, *, year_as: str = "") -> str:
-        """NULL for a gap, or for what is no date. `year_as` is the month and day for a bare year."""
+        """NULL for a gap, or for what is no date. `year_as` is a bare year's month and day."""
         if name is None:
             return "CAST(NULL AS INT)"
         if self.is_date(name):

@@ -241,8 +241,8 @@ class CohortSpec(Spec):
             return list(map(date.fromordinal, days))
         if outside := [day for day in self.landmarks if not first <= day.toordinal() <= last]:
             raise ValueError(
-                f"The landmarks {listing(outside)} lack {self.baseline_days} days of baseline after "
-                f"`start`, or {self.outcome.days} days of follow-up before `end`."
+                f"The landmarks {listing(outside)} lack {self.baseline_days} days of baseline "
+                f"after `start`, or {self.outcome.days} days of follow-up before `end`."
             )
         return sorted(set(self.landmarks))
 
@@ -254,8 +254,9 @@ class CohortSpec(Spec):
             raise ValueError("A cohort needs either [patients] and [tables], or `omop`.")
         if not 0 < len(self.index_dates) <= MOST_LANDMARKS or (self.end - self.start).days > 60_000:
             raise ValueError(
-                f"From `start` to `end` there must be room for {self.baseline_days} days of baseline "
-                f"and {self.outcome.days} of follow-up, and for at most {MOST_LANDMARKS} landmarks."
+                f"From `start` to `end` there must be room for {self.baseline_days} days of "
+                f"baseline and {self.outcome.days} of follow-up, and for at most {MOST_LANDMARKS} "
+                "landmarks."
             )
         if self.design == "paper" and (self.landmarks or self.every):
             raise ValueError("The paper's design draws its index dates, and has no landmarks.")

@@ -64,7 +64,7 @@ def age(birth: str, on: str) -> str:
 
 
 def seeded_draw(patient: str, seed: int) -> str:
-    """A number below 2³², the same for a patient on every engine and whoever else is in the data."""
+    """A number below 2³², the same for a patient on every engine and in every extract."""
     return f"FROM_BASE_16(SUBSTRING(MD5('{seed}:' || CAST({patient} AS TEXT)), 1, 8))"
 
 

@@ -55,9 +55,9 @@ def learn_predictors(table: Table, formula: SafeFormula, min_prevalence: float) 
         }
         shared["definition"] = table.source.frame.attrs.get("definitions", {}).get(name)
         if isinstance(raw, pd.Categorical):
-            columns[name] = Category(**shared | _levels(raw, min_prevalence))
+            columns[name] = Category(**shared, **_levels(raw, min_prevalence))
         else:
-            columns[name] = Number(**shared | _range(raw), words=words)
+            columns[name] = Number(**shared, **_range(raw), words=words)
         predictors.hold(name, raw)
     return predictors
 
@@ -73,7 +73,7 @@ def _holds_words(table: Table, name: str) -> bool:
     return words <= WORDS.keys() and not words <= {"0", "1"}
 
 
-def _range(values: np.ndarray) -> dict[str, float]:
+def _range(values: np.ndarray) -> dict[str, Any]:
     """A gap gets the median or, in a column of 0 and 1, the mean."""
     if not len(known := values[~np.isnan(values)]):
         return {"fill": 0.0}
@@ -85,7 +85,7 @@ def _range(values: np.ndarray) -> dict[str, float]:
     }
 
 
-def _levels(labels: pd.Categorical, min_prevalence: float) -> dict[str, list]:
+def _levels(labels: pd.Categorical, min_prevalence: float) -> dict[str, Any]:
     """The commonest level first. Those under the prevalence, gaps included, are pooled last."""
     counts = np.bincount(labels.codes + 1, minlength=len(labels.categories) + 1)
     shares = pd.Series(counts / len(labels), [MISSING, *labels.categories])

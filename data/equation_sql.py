@@ -1,6 +1,7 @@
 """A risk model as one SQL expression, with the rules for gaps and categories written in."""
 
 from itertools import pairwise
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.dialects import Dialects
@@ -10,7 +11,7 @@ from casemix.data.errors import InputError, suggestion
 from casemix.data.expressions import Tree
 from casemix.data.predictors import WORDS, spelling
 
-type Sql = exp.Expression
+type Sql = Any  # an expression of SQLGlot, whose classes differ between its versions
 
 ARITHMETIC = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
 COMPARISONS = {"<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE, "==": exp.EQ, "!=": exp.NEQ}
@@ -40,10 +41,8 @@ def _number(value: float) -> Sql:
     return exp.paren(-literal) if value < 0 else literal
 
 
-def _if(condition: Sql, then: Sql | float = 1, otherwise: Sql | float = 0) -> Sql:
-    then, otherwise = (
-        v if isinstance(v, exp.Expression) else _number(v) for v in (then, otherwise)
-    )
+def _if(condition: Sql, then: Sql = 1, otherwise: Sql = 0) -> Sql:
+    then, otherwise = (_number(v) if isinstance(v, int | float) else v for v in (then, otherwise))
     return exp.case().when(condition, then).else_(otherwise)
 
 

@@ -58,9 +58,11 @@ TESTS = {
 }
 DRUGS = pd.DataFrame(
     [
-        ("P01", "CN609", "sertraline", 0), ("P02", "CN609", "citalopram", 0), ("P03", "CN601", "amitriptyline", 1),
-        ("P04", "CN709", "quetiapine", 1), ("P05", "CN302", "lorazepam", 1), ("P06", "CV800", "lisinopril", 0),
-        ("P07", "CV350", "simvastatin", 0), ("P08", "HS502", "metformin", 0), ("P09", "HS502", "glyburide", 1),
+        ("P01", "CN609", "sertraline", 0), ("P02", "CN609", "citalopram", 0),
+        ("P03", "CN601", "amitriptyline", 1), ("P04", "CN709", "quetiapine", 1),
+        ("P05", "CN302", "lorazepam", 1), ("P06", "CV800", "lisinopril", 0),
+        ("P07", "CV350", "simvastatin", 0), ("P08", "HS502", "metformin", 0),
+        ("P09", "HS502", "glyburide", 1),
     ],
     columns=["product", "va_class", "ingredient", "listed"],
 )  # fmt: skip
@@ -85,7 +87,7 @@ def simulate_events(
                 store_schema=False,
             )
     for place, system in enumerate(["icd9cm", "icd10cm"]):
-        codes = [(row[place].replace(".", ""), row[2]) for row in [*MENTAL, *OTHER]]
+        codes = [(str(row[place]).replace(".", ""), row[2]) for row in [*MENTAL, *OTHER]]
         pd.DataFrame(codes, columns=[system, "ccs"]).to_csv(
             folder / f"ccs_{system}.csv", index=False
         )

@@ -36,11 +36,11 @@ class Outcomes:
 
         Clusters may widen it but not narrow it, since a few of them give a noisy answer.
         """
-        independent, inflation = influence @ influence, 1.0
+        independent, inflation = float(influence @ influence), 1.0
         if self.cluster is not None:
             sums = np.bincount(self.cluster, influence)
             count = max(int(np.count_nonzero(sums)), 2)
-            inflation = max(1, sums @ sums * count / (count - 1) / (independent or 1))
+            inflation = max(1.0, float(sums @ sums) * count / (count - 1) / (independent or 1))
         return float(np.sqrt(max(independent, least) * inflation))
 
 

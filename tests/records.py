@@ -88,12 +88,40 @@ def cohort(tables, **keys):
         "baseline_days": BASELINE,
         "active_days": 60,
         "min_age": 65,
-        "patients": {"table": tables["people"], "birth": "born", "death": "died", "left": "left", "known": "since"},
+        "patients": {
+            "table": tables["people"],
+            "birth": "born",
+            "death": "died",
+            "left": "left",
+            "known": "since",
+        },
         "tables": {
-            "visits": {"table": tables["visits"], "date": "day", "codes": icd | {"clinic": "clinic"}, "system_column": "version"},
-            "stays": {"table": tables["stays"], "date": "day", "known": "out", "codes": icd | {"specialty": "unit"}, "icd10_from": "2015-10-01"},
-            "fills": {"table": tables["fills"], "date": "day", "codes": {"ndc": "ndc"}, "supply": "supply", "delay": 1},
-            "scores": {"table": tables["scores"], "date": "day", "kind": "scores", "value": "value"},
+            "visits": {
+                "table": tables["visits"],
+                "date": "day",
+                "codes": icd | {"clinic": "clinic"},
+                "system_column": "version",
+            },
+            "stays": {
+                "table": tables["stays"],
+                "date": "day",
+                "known": "out",
+                "codes": icd | {"specialty": "unit"},
+                "icd10_from": "2015-10-01",
+            },
+            "fills": {
+                "table": tables["fills"],
+                "date": "day",
+                "codes": {"ndc": "ndc"},
+                "supply": "supply",
+                "delay": 1,
+            },
+            "scores": {
+                "table": tables["scores"],
+                "date": "day",
+                "kind": "scores",
+                "value": "value",
+            },
         },
         "drugs": {"file": DRUGS, "code": "ndc", "ingredient": "what", "drug_class": "class"},
         "events": {
@@ -101,7 +129,10 @@ def cohort(tables, **keys):
             "urgent_mood": {"like": "mood", "tables": "visits", "where": {"clinic": [130, 131]}},
             "urgent": {"clinic": "130-131"},
             "drug": {"drug_class": "n"},
-            "stay": [{"specialty": "psychiatry"}, {"tables": "stays", "like": "mood", "principal": True}],
+            "stay": [
+                {"specialty": "psychiatry"},
+                {"tables": "stays", "like": "mood", "principal": True},
+            ],
         },
         "at_risk": [{"count": "mood", "at_least": 2}, {"any": "stay", "days": 14}],
         "outcome": {"name": "y", "events": "stay", "days": FOLLOW_UP},
@@ -118,7 +149,7 @@ def cohort(tables, **keys):
             "covered": {"days_covered": "drug", "period": "window", "days": 60},
             "ward": {"patient": "ward"},
         },
-    } | keys  # fmt: skip
+    } | keys
 
 
 def _moods(row, version):

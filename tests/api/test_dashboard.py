@@ -17,7 +17,7 @@ MODEL = cm.RiskScore.from_coefficients({"Intercept": -5, "visits": 1, "score": 0
 
 
 def cohort(**keys):
-    """Patient n has a score of n mod 1,000. Patient 3 has two visits on 5 March, and patient 4 is screened."""
+    """On 5 March, patient 3 has a second visit and a referral, and patient 4 is screened."""
     ids = np.arange(PANEL + 20)
     people = pd.DataFrame(
         {"id": ids, "born": "1940-06-01", "score": ids % 1000, "name": [f"Name {n}." for n in ids]}
@@ -30,18 +30,26 @@ def cohort(**keys):
     visits["kind"] = ["visit"] * (len(ids) + 1) + ["referral", "screen"]
     return cm.Cohort(
         **{
-            "patient": "id", "start": "2018-01-01", "end": "2019-12-31", "outcome": {"events": "visits"},
+            "patient": "id",
+            "start": "2018-01-01",
+            "end": "2019-12-31",
+            "outcome": {"events": "visits"},
             "patients": {"table": people, "birth": "born"},
             "tables": {"visits": {"table": visits, "date": "day", "codes": {"kind": "kind"}}},
             "events": {name: {"kind": name} for name in ("visit", "referral", "screen")},
-            "features": {"visits": {"count": "visit", "label": "Visits <b>"}, "score": {"patient": "score"}},
+            "features": {
+                "visits": {"count": "visit", "label": "Visits <b>"},
+                "score": {"patient": "score"},
+            },
             "dashboard": {
-                "provider": "doctor", "name": "name", "referrals": {"Clinic": "referral"},
+                "provider": "doctor",
+                "name": "name",
+                "referrals": {"Clinic": "referral"},
                 "screenings": {"Mood": {"events": "screen"}},
             },
         }
         | keys
-    )  # fmt: skip
+    )
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +173,10 @@ def test_a_refresh_keeps_granted_access_and_a_failed_one_changes_nothing(
         cm.write_dashboard(cohort(), MODEL, site, as_of="2020-05-01")
     with pytest.raises(cm.InputError, match="could not be trusted"):
         cm.write_dashboard(cohort(), MODEL.changed(problems=["No."]), site, as_of="2020-03-08")
+    recoded = cohort(events=cohort().events | {"visit": {"kind": "renamed"}})
+    trained = MODEL.changed(terms=[term.changed(mean=0.5) for term in MODEL.terms])
+    with pytest.raises(cm.InputError, match="visits is 0 for everyone"):
+        cm.write_dashboard(recoded, trained, site, as_of="2020-03-08")
     monkeypatch.setattr("casemix.dashboard._keep_access", lambda *paths: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         cm.write_dashboard(cohort(), MODEL, site, as_of="2020-03-08")

@@ -6,7 +6,9 @@ import duckdb
 import formulaic
 import numpy as np
 import pandas as pd
+import psycopg
 import pytest
+from needs import in_postgres
 from risks import patients
 from scipy.special import expit
 
@@ -15,7 +17,8 @@ from casemix.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RICH = """admitted ~ bs(age, df=5) + cr(bmi, df=3) + poly(noise, 3) + log1p(visits) + smoker * sex
-    + ward + I((age > 80) & (ward == "c")) + scale(visits) + clip(bmi, 20, 30) + I(visits / 2 + 1)"""
+    + ward + I((age > 80) & (ward == "c")) + scale(visits) + clip(bmi, 20, 30)
+    + I(visits / 2 + 1)"""
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +52,14 @@ def test_the_sql_gives_the_same_risks_in_duckdb(model, as_text):
     )
     found = duckdb.from_df(stored).select(model.sql() + " AS risk").df().risk
     np.testing.assert_allclose(found, model.predict(table).risk, rtol=1e-9)
+
+
+def test_the_sql_gives_the_same_risks_in_postgres(model):
+    with psycopg.connect(in_postgres("scoring", {"rows": untidy()})) as connection:
+        found = connection.execute(f"SELECT {model.sql('postgres')} FROM scoring.rows").fetchall()
+    np.testing.assert_allclose(
+        np.array(found, float)[:, 0], model.predict(untidy()).risk, rtol=1e-9
+    )
 
 
 def test_odd_names_stay_names_in_sql():

@@ -45,11 +45,16 @@ def test_the_index_date_is_uniform_over_days_of_use_and_follows_the_seed(tmp_pat
         }
     )
     keys = {
-        "patient": "id", "start": "2010-01-01", "end": "2012-06-20", "design": "paper", "validation": 0.3,
+        "patient": "id",
+        "start": "2010-01-01",
+        "end": "2012-06-20",
+        "design": "paper",
+        "validation": 0.3,
         "patients": {"table": visits[["id"]].drop_duplicates()},
         "tables": {"visits": {"table": visits, "date": "day"}},
-        "outcome": {"events": "visits"}, "features": {"n": {"count": "visits"}},
-    }  # fmt: skip
+        "outcome": {"events": "visits"},
+        "features": {"n": {"count": "visits"}},
+    }
     first, second = (
         both_sides(cm.Cohort(**keys, seed=s).build(tmp_path / str(s))).set_index("patient")
         for s in (1, 2)

@@ -6,7 +6,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
-from needs import require
+from needs import in_postgres
 from records import LANDMARKS, both_sides, cohort, records
 
 import casemix as cm
@@ -16,7 +16,7 @@ ODD = "o'ward\"; \\ ${x} %s --"
 
 
 def stored():
-    """With dates as text in one table, numbers as text in another, and a name that needs quoting."""
+    """With dates and numbers as text, some faults, and a name that needs quoting."""
     tables = records(5)
     tables["visits"]["day"] = [f"{day:%m/%d/%Y} 23:30" for day in tables["visits"].day]
     tables["stays"]["day"] = pd.to_datetime(tables["stays"].day) + pd.Timedelta(hours=23)
@@ -55,32 +55,12 @@ def test_files(kind, tmp_path):
     assert_builds_alike(names, DESIGNS[1], tmp_path, **keys)
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    import psycopg
-    from psycopg.sql import SQL, Identifier
-
-    address = require(os.environ.get("CASEMIX_TEST_POSTGRES"), "PostgreSQL; see .ci/run")
-    kinds = {"date32[day]": "date", "int64": "bigint", "large_string": "varchar(40)"}
-    with psycopg.connect(address, autocommit=True) as connection:
-        connection.execute("DROP SCHEMA IF EXISTS casemix_test CASCADE; CREATE SCHEMA casemix_test")
-        for name, frame in stored().items():
-            table, where = pa.table(frame), Identifier("casemix_test", name)
-            columns = (
-                Identifier(f.name) + SQL(" " + kinds.get(str(f.type), "timestamp"))
-                for f in table.schema
-            )
-            connection.execute(SQL("CREATE TABLE {} ({})").format(where, SQL(", ").join(columns)))
-            with connection.cursor().copy(SQL("COPY {} FROM STDIN").format(where)) as copy:
-                for row in table.to_pylist():
-                    copy.write_row(list(row.values()))
-    return address
-
-
 @pytest.mark.parametrize("design", DESIGNS)
-def test_postgres(postgres, design, tmp_path):
+def test_postgres(design, tmp_path):
     names = {name: f"casemix_test.{name}" for name in stored()}
-    built = assert_builds_alike(names, design, tmp_path, database=postgres)
+    built = assert_builds_alike(
+        names, design, tmp_path, database=in_postgres("casemix_test", stored())
+    )
     assert "BIT(32)" in (built.folder / "cohort.sql").read_text()
     if password := os.environ.get("PGPASSWORD"):
         assert not any(password.encode() in file.read_bytes() for file in built.folder.iterdir())

@@ -16,13 +16,16 @@ def simple(rows, people=None, table=None, **keys):
     people = pd.DataFrame({"id": ["a", "b"], "born": "1940-01-01"}) if people is None else people
     return cm.Cohort(
         **{
-            "patient": "id", "start": "2010-01-01", "end": "2011-12-31",
+            "patient": "id",
+            "start": "2010-01-01",
+            "end": "2011-12-31",
             "patients": {"table": people, "birth": "born"},
             "tables": {"rows": {"table": pd.DataFrame(rows), "date": "day"} | (table or {})},
-            "outcome": {"events": "rows"}, "features": {"n": {"count": "rows"}},
+            "outcome": {"events": "rows"},
+            "features": {"n": {"count": "rows"}},
         }
         | keys
-    )  # fmt: skip
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,8 +50,11 @@ def test_code_entries(system, entries, taken, others):
 
 
 def test_hcup_files_as_downloaded(tmp_path):
-    nine = "NOTE: New codes are introduced in October.\r\n'ICD-9-CM CODE','CCS CATEGORY','CCS CATEGORY DESCRIPTION'\r\n"
-    nine += "'     ','0    ','No DX'\r\n'29590','659  ',\"Schizophrenia, other\"\r\n'042  ','5    ','HIV'\r\n"
+    nine = (
+        "NOTE: New codes are introduced in October.\r\n"
+        "'ICD-9-CM CODE','CCS CATEGORY','CCS CATEGORY DESCRIPTION'\r\n'     ','0    ','No DX'\r\n"
+        "'29590','659  ',\"Schizophrenia, other\"\r\n'042  ','5    ','HIV'\r\n"
+    )
     with zipfile.ZipFile(tmp_path / "Single_Level_CCS_2015.zip", "w") as archive:
         archive.writestr("$dxref 2015.csv", nine)
         archive.writestr("$prref 2015.csv", nine.splitlines()[1] + "\n'042 ','9','Other'\n")
@@ -216,41 +222,3 @@ def test_bad_cohorts(table, keys, message, tmp_path):
 @pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("examples/*_cohort.toml")))
 def test_examples_are_valid_cohorts(path):
     assert cm.read_cohort(path).patients.table.startswith(str(path.parent))
-
-
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_omop_needs_no_mapping(kind, tmp_path):
-    tables = {
-        "PERSON": "person_id,gender_concept_id,year_of_birth,month_of_birth,day_of_birth,race_concept_id,ethnicity_concept_id,provider_id\n1,8532,1940,3,2,0,0,7\n2,8507,1941,,,0,0,7\n3,8507,1942,1,1,0,0,7",
-        "DEATH": "person_id,death_date\n3,2010-12-01",
-        "CONCEPT": "concept_id,concept_name,vocabulary_id,concept_class_id,concept_code\n8532,FEMALE,Gender,Gender,F\n8507,MALE,Gender,Gender,M\n10,Mood,SNOMED,Disorder,1\n11,Bipolar,SNOMED,Disorder,2\n12,Bipolar,ICD9CM,Code,296.50\n20,lithium,RxNorm,Ingredient,3\n21,Tablet,RxNorm,Drug,4\n22,Capsule,RxNorm,Drug,5\n23,Lithium,ATC,ATC 4th,N05AN",
-        "CONCEPT_ANCESTOR": "ancestor_concept_id,descendant_concept_id\n10,11\n20,21\n20,22\n23,21\n23,22",
-        "VISIT_OCCURRENCE": "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date\n1,1,9202,2010-05-01,2010-05-01\n2,2,9201,2010-12-30,2011-01-05\n3,1,9201,2011-02-01,2011-02-03\n4,3,9202,2010-05-01,2010-05-01",
-        "CONDITION_OCCURRENCE": "person_id,condition_concept_id,condition_source_concept_id,condition_start_date,condition_status_concept_id,visit_occurrence_id\n1,11,12,2010-05-01,,1\n2,11,12,2010-12-30,32902,2\n1,11,12,2011-02-01,32902,3\n2,11,12,2011-02-01,32902,",
-        "DRUG_EXPOSURE": "person_id,drug_concept_id,drug_source_concept_id,drug_exposure_start_date,days_supply\n1,21,0,2010-09-24,30\n1,22,0,2010-10-14,30",
-    }  # fmt: skip
-    (folder := tmp_path / "omop").mkdir()
-    for name, text in tables.items():
-        (tmp_path / "one.csv").write_text(text)
-        table = pd.read_csv(tmp_path / "one.csv", dtype={"concept_code": str})
-        getattr(table, f"to_{kind}")(folder / f"{name}.{kind}", index=False)
-    (tmp_path / "cohort.toml").write_text("""
-        omop = "omop"
-        start = 2010-01-01
-        end = 2011-04-01
-        validation = 0
-        outcome = { events = "stay" }
-        [events]
-        stay = { icd9 = "296", principal = true, where = { visit_concept_id = 9201 } }
-        mood = { omop = 10 }
-        drug = { drug_class = "N05*" }
-        [features]
-        sex = { patient = "sex" }
-        mood = { count = "mood" }
-        stays = { count = "stays" }
-        pdc = { days_covered = "drug" }""")
-    found = cm.read_cohort(tmp_path / "cohort.toml").build(tmp_path / "out").table()
-    found = (
-        found.drop(columns="index_date").astype({"patient": int}).sort_values("patient").fillna(-1)
-    )
-    assert found.values.tolist() == [[1, 70, "FEMALE", 1, 0, 0.6, 1], [2, 69, "MALE", 0, 1, -1, 0]]
