@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from casemix.cohort import Cohort, fault_sentences, read_cohort
 from casemix.cohorts.build import HELD_OUT
+from casemix.cohorts.patients import SHOWN
 from casemix.cohorts.spec import DashboardSpec, Feature
 from casemix.data.cells import as_text
 from casemix.data.errors import InputError, listing
@@ -161,11 +162,11 @@ def _vanished(model: RiskScore, predictors: Predictors) -> Iterator[str]:
 
 def _shown(spec: DashboardSpec) -> Iterator[tuple[str, Feature]]:
     """What the pages show beside the model's features. No feature's name has a space."""
-    yield "the provider", Feature(patient=spec.provider)
+    yield "the provider", Feature(patient=spec.provider, label=SHOWN)
     if spec.name:
-        yield "the name", Feature(patient=spec.name)
+        yield "the name", Feature(patient=spec.name, label=SHOWN)
     for n, column in enumerate(spec.show.values()):
-        yield f"shown {n}", Feature(patient=column)
+        yield f"shown {n}", Feature(patient=column, label=SHOWN)
     for n, events in enumerate(spec.referrals.values()):
         yield f"referral {n}", Feature(days_since=events, days=spec.referral_days)
     for n, screening in enumerate(spec.screenings.values()):
@@ -182,10 +183,10 @@ def _require_same_features(model: RiskScore, definitions: dict[str, str], has_ag
         raise InputError(
             f"The model needs {listing(lacking, 20)}, which the cohort's [features] lack."
         )
+    learnt = {name: known.definition for name, known in model.columns.items()}
+    learnt[str(model.outcome)] = model.outcome_definition
     if changed := [
-        n
-        for n, known in model.columns.items()
-        if known.definition not in (None, definitions.get(n))
+        name for name, own in learnt.items() if own not in (None, definitions.get(name))
     ]:
         raise InputError(
             f"The cohort file now defines {listing(changed, 20)} otherwise than when the model was "

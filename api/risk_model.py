@@ -14,7 +14,9 @@ from casemix.data.equation import Equation
 from casemix.data.predictors import Predictors
 from casemix.data.risk_rows import RiskRows, prepare_risk
 from casemix.data.risk_spec import RiskSettings, RiskSpec
+from casemix.data.samples import no_event_labels
 from casemix.diagnostics.risk_checks import risk_cautions, rows_needed
+from casemix.diagnostics.risks import posterior_to_save
 from casemix.diagnostics.tables import moments, parameter_table
 from casemix.diagnostics.validation import APPARENT, CROSS_VALIDATED, VALIDATION
 from casemix.diagnostics.verdict import Verdict
@@ -63,7 +65,11 @@ class RiskModel(RiskSpec):
             outcome_missing=table.missing_codes(self.outcome),
             trained_on=[table.source.sha256],
             problems=found.verdict.problems,
-            covariance=found.covariance,
+            no_event=no_event_labels(table, self.outcome),
+            outcome_definition=table.source.frame.attrs.get("definitions", {}).get(self.outcome),
+            group=self.group,
+            decimal=self.decimal,
+            **found.posterior,
         )
         with shown.stage("Validating"):
             tables, notes, unlike = self._judge(equation, rows, found.held_out)
@@ -119,7 +125,7 @@ class _Found:
     facts: dict[str, Any]
     tables: Tables
     spread: dict[str, np.ndarray] = field(default_factory=dict)
-    covariance: list[list[float]] | None = None
+    posterior: dict[str, list] = field(default_factory=dict)  # for the saved model
     idata: xr.DataTree = field(default_factory=xr.DataTree)
 
 
@@ -169,7 +175,7 @@ def _bayes(rows: RiskRows, settings: RiskSettings, progress: Progress) -> _Found
         drawn.record | drawn.mixing.summary,
         {"parameters": parameter_table(drawn.posterior, drawn.mixing.by_variable)},
         spread,
-        np.cov(draws.T).tolist(),
+        posterior_to_save(draws, rows.candidates.x),
         xr.DataTree.from_dict({"posterior": drawn.posterior, "sample_stats": statistics}),
     )
 

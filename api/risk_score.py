@@ -11,9 +11,9 @@ import pandas as pd
 from casemix.data.equation import Category, Equation, Term
 from casemix.data.errors import InputError, UntrustedFitWarning, listing
 from casemix.data.predictors import Guesses, Predictors
-from casemix.data.reading import read_batches
+from casemix.data.reading import fold, read_batches, read_source
 from casemix.data.risk_spec import JudgingSpec
-from casemix.data.samples import Sample, outcome_table
+from casemix.data.samples import Sample, outcome_table, refuse_new_outcomes
 from casemix.data.spec import TableSpec, as_list
 from casemix.data.table import Table
 from casemix.data.writing import new_file, write_batches
@@ -74,9 +74,10 @@ class RiskScore(Equation):
         table = Table(data, self._reading(TableSpec, reading), key=self._key)
         scored = self._scored(table, guesses, reasons)
         self._warn(guesses.notes, self.problems + guesses.problems)
-        if isinstance(data, pd.DataFrame):  # with its own index, and any empty rows
+        if not isinstance(data, str | Path):  # with any empty rows, and pandas' own index
             added = scored.iloc[:, table.frame.shape[1] :].reindex(table.source.frame.index)
-            return data.assign(**{name: own.array for name, own in added.items()})
+            whole = data if isinstance(data, pd.DataFrame) else table.source.frame
+            return whole.assign(**{name: own.array for name, own in added.items()})
         return scored
 
     def score_file(
@@ -106,13 +107,15 @@ class RiskScore(Equation):
     ) -> "Validation":
         """Judge the model on a table with outcomes. `keys` are a study's, such as `subgroups`."""
         from casemix import validated
+        from casemix.reports.findings import data_sentences
 
         spec, sample, predictors = self._judged_on(data, outcome, keys)
         name = APPARENT if sample.table.source.sha256 in self.trained_on else VALIDATION
         eta, guesses = predictors.log_odds(self), predictors.guesses
         tables = validated.judge(eta, sample, spec, name)
         tables |= validated.against_single_predictors(self, predictors, eta, sample, spec, name)
-        return validated.Validation(tables, [*self.problems, *guesses.problems, *guesses.notes])
+        notes = [*guesses.problems, *guesses.notes, *data_sentences(sample.table.account())]
+        return validated.Validation(tables, self.problems + notes)
 
     def recalibrated(
         self, data: Any, outcome: str | None = None, *, slope: bool = True, **keys: Any
@@ -132,6 +135,7 @@ class RiskScore(Equation):
             intercept=line.intercept + line.slope * self.intercept,
             terms=[term.changed(estimate=line.slope * term.estimate) for term in self.terms],
             covariance=None,  # the posterior was for other patients
+            draws=None,
             trained_on=[*self.trained_on, sample.table.source.sha256],
             note=f"Recalibrated on {len(sample.y):,} rows: log-odds = {line.intercept:.4g} + "
             f"{line.slope:.4g} × the earlier model's. {self.note or ''}".strip(),
@@ -141,16 +145,15 @@ class RiskScore(Equation):
     def _key(self) -> str:
         return next(iter(self.columns), "")
 
-    def _reading[S: TableSpec](self, spec: type[S], keys: dict[str, Any]) -> S:
+    def _reading[S: TableSpec](self, spec: type[S], keys: dict[str, Any], outcome: str = "") -> S:
         """With the model's own codes for unknown added to any that are given."""
         given = keys.get("missing", [])
-        missing = (
-            {name: as_list(codes) for name, codes in given.items()} if type(given) is dict else {}
-        )
-        for name, known in self.columns.items():
-            more = missing.get(name, []) if type(given) is dict else as_list(given)
-            missing[name] = [*known.missing, *more]
-        keys = keys | {"missing": missing}
+        given = given if isinstance(given, dict) else {"*": given}
+        missing = {fold(name): as_list(codes) for name, codes in given.items()}
+        own = {name: known.missing for name, known in self.columns.items()}
+        for name, codes in (own | ({outcome: self.outcome_missing} if outcome else {})).items():
+            missing[fold(name)] = [*codes, *missing.get(fold(name), [])]
+        keys = keys | {"missing": missing, "decimal": keys.get("decimal") or self.decimal}
         return spec(**keys)
 
     def _scored(self, table: Table, guesses: Guesses, reasons: int) -> pd.DataFrame:
@@ -167,13 +170,14 @@ class RiskScore(Equation):
     ) -> tuple[JudgingSpec, Sample, Predictors]:
         if not (outcome := outcome or self.outcome):
             raise InputError('Name the column of outcomes: outcome="admitted".')
-        event = {outcome: self.event} if self.event and outcome == self.outcome else {}
-        spec = self._reading(JudgingSpec, {"event": event} | keys)
-        unknown = self.outcome_missing if outcome == self.outcome else []
-        given = keys.get("missing", [])
-        if type(given) is not dict and isinstance(spec.missing, dict):
-            spec = spec.changed(missing=spec.missing | {outcome: unknown + as_list(given)})
-        table = outcome_table(data, spec, outcome, spec.weights)
+        same = outcome == self.outcome and "event" not in keys
+        source = read_source(data, outcome, keys.get("sheet"))
+        learnt: dict[str, Any] = {"event": {outcome: self.event}} if same and self.event else {}
+        if self.group and fold(self.group) in map(fold, source.frame):
+            learnt["group"] = self.group
+        spec = self._reading(JudgingSpec, learnt | keys, outcome)
+        table = outcome_table(source, spec, outcome, spec.weights)
+        refuse_new_outcomes(table, outcome, self.no_event if same else [])
         return spec, Sample.of(table, outcome, spec), Predictors(table, self.columns)
 
     @staticmethod

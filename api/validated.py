@@ -43,7 +43,7 @@ def against_single_predictors(
     """A predictor of the model ranks patients by its own part of the log-odds."""
     parts = predictors.contributions(equation)
     strongest = sorted(parts, key=lambda columns: -parts[columns].std())[:COMPARED]
-    scores = {" × ".join(columns): parts[columns] for columns in strongest}
+    scores = {" × ".join(columns): parts[columns] for columns in strongest if len(parts) > 1}
     for column in spec.compare_with:
         values = sample.table.numbers(column)
         known = ~np.isnan(values)

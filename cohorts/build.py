@@ -60,7 +60,13 @@ class Builder:
         )
         numbered = all(own.is_number(own.patient) for own in [people, *sources])
         self.patients = load_patients(
-            people, patient_spec, people.identifier(numbered), features, spec.seed, self.faults
+            people,
+            patient_spec,
+            people.identifier(numbered),
+            features,
+            sql.day(as_of or spec.end),
+            spec.seed,
+            self.faults,
         )
         tables = [EventTable(own, specs[own.label], own.identifier(numbered)) for own in sources]
         self.last = sql.day(as_of or spec.end)
@@ -75,11 +81,12 @@ class Builder:
             engine, self.events, None if as_of else spec.outcome.events
         )
         self.cautions += [*unclassified_codes(self.events), *(omop.cautions if omop else [])]
+        self.cautions += [caution for own in [people, *sources] for caution in own.cautions]
 
     @property
     def facts(self) -> dict[str, Any]:
         """For the summary. They hold neither the database's address nor any patient."""
-        ends = [table.span[1] for table in self.events.tables if table.span]
+        ends = [table.daily.index[-1] for table in self.events.tables if len(table.daily)]
         return {
             "trusted": not self.problems,
             "problems": self.problems,
@@ -117,15 +124,22 @@ class Builder:
         def fingerprint(feature: Feature) -> str:
             own = feature.model_dump(exclude_defaults=True, exclude={"label"})
             if not feature.patient:
-                clauses = [
-                    c.model_dump(exclude_defaults=True) for c in self.sets.sets[feature.subject]
+                clauses = self.sets.sets[feature.subject]
+                own[feature.measure] = [
+                    clause.model_dump(exclude_defaults=True) for clause in clauses
                 ]
-                own |= {feature.measure: clauses, "days": feature.days or self.spec.baseline_days}
-            return hashlib.sha256(
-                json.dumps(own, sort_keys=True, default=str).encode()
-            ).hexdigest()[:12]
+                own["days"] = feature.days or self.spec.baseline_days
+                own["tables"] = {
+                    t.name: t.shape for t in self.events.tables if any(map(t.could_meet, clauses))
+                }
+            text = json.dumps(own, sort_keys=True, default=str)
+            return hashlib.sha256(text.encode()).hexdigest()[:12]
 
-        return {name: fingerprint(feature) for name, feature in self.spec.features.items()}
+        outcome = self.spec.outcome
+        features = self.spec.features | {
+            outcome.name: Feature(any=outcome.events, days=outcome.days)
+        }
+        return {name: fingerprint(feature) for name, feature in features.items()}
 
     def batches(self) -> Iterator[pa.Table]:
         """In an order that the seed fixes, with `HELD_OUT` for the validation rows."""

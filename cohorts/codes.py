@@ -12,8 +12,8 @@ BEFORE_THE_DOT = {"icd9": 3, "icd9_procedure": 2}  # digits, whose leading zeros
 ICD = {*BEFORE_THE_DOT, "icd10", "icd10_procedure"}
 SYSTEMS = {*ICD, "cpt", "ndc", "ccs", "ccs_procedure", "drug_class", "ingredient", "omop"}
 OTHER_NAMES = {
-    "icd9": "9 09 90 icd9 icd9cm",
-    "icd10": "10 0 100 icd10 icd10cm",
+    "icd9": "9 09 90 i9 icd9 icd9cm",
+    "icd10": "10 0 100 i10 icd10 icd10cm",
     "icd9_procedure": "icd9proc",
     "icd10_procedure": "icd10pcs",
     "cpt": "cpt4 hcpcs",
@@ -23,7 +23,8 @@ OTHER_NAMES = {
 def system_named(text: str) -> str:
     """The system that a cell such as "ICD-10-CM" or "9" stands for."""
     plain = re.sub(r"[\W_]", "", text).lower()
-    return next((own for own, names in OTHER_NAMES.items() if plain in names.split()), plain)
+    names = {own: [own.replace("_", ""), *OTHER_NAMES.get(own, "").split()] for own in SYSTEMS}
+    return next((own for own in sorted(names) if plain in names[own]), text.strip().lower())
 
 
 def normalised(system: str, codes: pd.Series, *, keep_zeros: bool = False) -> pd.Series:
@@ -65,7 +66,8 @@ def matches(system: str, entries: list, codes: pd.Series) -> tuple[np.ndarray, l
 def _special(system: str, entry: str, plain: pd.Series, whole: pd.Series) -> pd.Series:
     ends = pd.Series(entry.split("-")).str.strip().str.rstrip("*")
     if system in ICD:
-        ends = normalised(system, ends.str.replace(r"\.[xX]+$", "", regex=True))
+        ends = ends.str.replace(r"\.[xX]+$", "", regex=True)
+        ends = normalised("icd10" if "*" in entry else system, ends)  # 29* has lost no zero
         low, high = ends.iloc[0], ends.iloc[-1]
         if len(ends) > 2 or not low or low[: len(high)] > high:
             raise InputError(f"The {system} entry {entry!r} is no code, and no rising range.")

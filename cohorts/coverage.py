@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import date
 
+import pandas as pd
+
 from casemix.cohorts import sql
 from casemix.cohorts.engines import Engine
 from casemix.cohorts.events import Events
@@ -29,6 +31,10 @@ def unmatched_events(engine: Engine, events: Events, outcome: str | None) -> Ite
         )
     if unmatched:
         yield f"These events match nothing: {listing(unmatched, 100)}. Check their codes."
+    if partly := {own for bit, (own, _) in enumerate(sets.clauses) if bit not in seen} - set(
+        unmatched
+    ):
+        yield f"An entry of each of these events matches nothing: {listing(sorted(partly), 100)}."
 
 
 def unclassified_codes(events: Events) -> Iterator[str]:
@@ -47,27 +53,42 @@ def unclassified_codes(events: Events) -> Iterator[str]:
 
 
 def gaps(events: Events, spec: CohortSpec, as_of: date | None) -> tuple[list[str], list[str]]:
-    """Problems and cautions. Records that end early would pass for patients with no events."""
+    """Problems and cautions. Missing records would pass for patients with no events."""
     first, last = sql.day(as_of or spec.index_dates[0]), sql.day(as_of or spec.end)
     if not as_of and spec.design == "landmarks":
         last = sql.day(spec.index_dates[-1]) + spec.outcome.days
     problems, cautions = [], []
-    for table in events.tables:
-        name = f"The table {table.name!r}"
-        if table.span is None:
-            cautions.append(f"{name} has no rows up to {as_of or spec.end}.")
+    for table in (table for table in events.tables if spec.steady and table.spec.steady):
+        if table.daily.empty:
+            message = f"The table {table.name!r} has no rows up to {as_of or spec.end}."
+            (problems if as_of and not table.source.is_omop else cautions).append(message)
             continue
-        start, end = table.span
-        least = max(GAP, ROWS_EXPECTED * (end - start + 30) / table.dated)
-        if start - (first - spec.baseline_days) > least:
-            cautions.append(f"{name} starts on {sql.as_date(start)}, within the first baseline.")
-        if last - end - table.spec.delay * bool(as_of) <= least:
-            continue
-        ends = f"{name} ends on {sql.as_date(end)}, {last - end} days before {sql.as_date(last)}."
-        if as_of:
-            problems.append(f"{ends} Update it, give its `delay`, or score an earlier day.")
-        elif table in events.with_any([spec.outcome.events]):
-            raise InputError(f"{ends} Outcomes would be missed. Make `end` no later than that.")
-        else:
-            cautions.append(ends)
+        until = last - table.spec.delay * bool(as_of)
+        for start, end in _holes(table.daily, first - spec.baseline_days + 1, until):
+            message = (
+                f"The table {table.name!r} has few or no rows from {sql.as_date(start)} to "
+                f"{sql.as_date(end)}. If that is natural, give it steady = false."
+            )
+            if as_of:
+                problems.append(f"{message} Otherwise complete it, or give its `delay`.")
+            elif end > first + GAP and table in events.with_any([spec.outcome.events]):
+                raise InputError(
+                    f"{message} Otherwise outcomes would be missed: change `start` or `end`."
+                )
+            else:
+                cautions.append(message)
     return problems, cautions
+
+
+def _holes(daily: pd.Series, first: int, last: int) -> Iterator[tuple[int, int]]:
+    """Stretches of weeks, counted back from `last`, with under a fifth of the usual rows."""
+    weekly = daily.groupby((last - daily.index) // 7).sum()
+    own = weekly.reindex(range(weekly.index.min(), weekly.index.max() + 1), fill_value=0)
+    usual = daily.sum() / (len(own) + 3)  # over the table's own span, and less for a short one
+    weekly = weekly.reindex(range((last - first + 1) // 7), fill_value=0)
+    # A table may grow over the years, so its first weeks need not match its mean.
+    usual = min(usual, max(weekly.mean(), weekly.quantile(0.75)) or usual)
+    low = weekly.rolling(3, center=True, min_periods=1).median() < usual / 5
+    for _, weeks in weekly[low].groupby((~low).cumsum()):
+        if 7 * len(weeks) > GAP and usual * len(weeks) - weeks.sum() > ROWS_EXPECTED:
+            yield last - 7 * int(weeks.index[-1]) - 6, last - 7 * int(weeks.index[0])

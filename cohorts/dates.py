@@ -1,5 +1,7 @@
 """Dates from text. A column's distinct spellings are read here, so every engine agrees on them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -22,7 +24,7 @@ def parse_dates(text: pd.Series, rows: np.ndarray, layout: str | None, where: st
     """Days from 1970 for each spelling, which so many `rows` have; NaN where it is no date."""
     if layout:
         try:
-            days = _days(text, layout.split(" %H")[0].split("T%H")[0])
+            days = _days(text, re.split("[ T:]%[HI]", layout)[0])
         except ValueError as error:
             raise InputError(f"Cannot use the `date_format` of {where}: {error}") from None
         if "%y" in layout:  # nobody's records are from decades ahead

@@ -10,6 +10,7 @@ from casemix.cohorts.features import Features, Index
 from casemix.cohorts.spec import CohortSpec
 
 DAYS_IN_A_STUDY = 65_536
+DEATH_DATE_SLACK = 31  # days; many sources put a death on the first of its month
 
 
 @dataclass
@@ -174,6 +175,7 @@ class Design:
             FROM {index.table} AS i LEFT JOIN (
                 SELECT DISTINCT i.id FROM {self.events.found([outcome.events])} AS e
                 JOIN {index.table} AS i ON i.id = e.id WHERE e.day > i.t AND e.day <= {ends}
+                    AND e.day <= COALESCE(i.death + {DEATH_DATE_SLACK}, {sql.NEVER})
             ) AS o ON o.id = i.id LEFT JOIN (
                 SELECT id, known, until, gone FROM {self.patients.versions} AS v
                     WHERE gone IS NOT NULL

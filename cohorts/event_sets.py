@@ -37,6 +37,8 @@ def resolved(
                 raise InputError(
                     f"The events {name!r} are `like` others that are `like` others. Name the first."
                 )
+            if part is not clause and not part.codes:
+                raise InputError(f"The events {name!r} are `like` others that have no codes.")
             for system, entries in part.codes.items():
                 if system == "icd" or (system not in systems and not open_ended):
                     raise InputError(
@@ -95,6 +97,9 @@ class EventSets:
     def taken(self, meanings: pd.DataFrame, count: int) -> np.ndarray:
         """(codes, clauses): whether the clause takes the code."""
         taken = np.zeros((count, len(self.clauses)), dtype=bool)
+        for name, clause in self.clauses:
+            for absent in clause.codes.keys() - set(meanings["system"].unique()):
+                self.idle.setdefault((name, absent), set()).update(map(str, clause.codes[absent]))
         for system, rows in meanings.groupby("system"):
             places, distinct = pd.factorize(rows["written"])
             for bit, (name, clause) in enumerate(self.clauses):

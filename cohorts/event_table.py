@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from casemix.cohorts import sql
-from casemix.cohorts.codes import ICD, system_named
+from casemix.cohorts.codes import ICD, SYSTEMS, system_named
 from casemix.cohorts.event_sets import EventSets
 from casemix.cohorts.faults import Fault, Faults
 from casemix.cohorts.patients import DATE_CURE
 from casemix.cohorts.sources import Source
-from casemix.cohorts.spec import EventsSpec
-from casemix.data.errors import InputError
+from casemix.cohorts.spec import Clause, EventsSpec
+from casemix.data.errors import InputError, listing
 
 NUMBER_CURE = "Correct them, or list codes for unknown under `missing`."
 
@@ -56,6 +56,25 @@ class EventTable:
         for system, names in spec.codes.items():
             self.columns += [self._code_column(system, name, name == names[0]) for name in names]
 
+    @property
+    def shape(self) -> dict:
+        """What decides the rows that a feature sees, apart from where they are and their names."""
+        columns = {
+            "icd" if own in ("icd9", "icd10") else own: len(names)
+            for own, names in self.spec.codes.items()
+        }
+        rules = self.spec.model_dump(include={"keep", "drop", "delay", "principal"})
+        return rules | {"codes": columns, "known": bool(self.spec.known)}
+
+    def could_meet(self, clause: Clause) -> bool:
+        """Judged by the cohort file alone, so that it is the same for every extract."""
+        if clause.tables:
+            return bool({self.name, self.spec.kind} & set(clause.tables))
+        systems = set(self.spec.codes)
+        systems |= {*ICD, "ccs", "ccs_procedure"} if systems & {*ICD, "icd"} else set()
+        systems |= {"drug_class", "ingredient"} if self.spec.supply or "ndc" in systems else set()
+        return bool(systems & clause.codes.keys())
+
     def _code_column(self, system: str, name: str, principal: bool) -> CodeColumn:
         source, spec, version = self.source, self.spec, None
         key = source.raw(name) if source.is_integer(name) else f"CAST({source.raw(name)} AS TEXT)"
@@ -63,35 +82,53 @@ class EventTable:
             version = f"COALESCE({source.text(spec.system_column)}, '')"
         elif system == "icd":
             version = f"CASE WHEN {self.day} < {sql.day(spec.icd10_from)} THEN '9' ELSE '10' END"
-        if system in {*ICD, "icd"} and source.is_number(name):
-            raise InputError(
-                f"Column {name!r} of the table {self.name!r} holds ICD codes as numbers, which "
-                "lose their zeros: 038.9 would be read as 389. Store it as text."
-            )
         codes = source.distinct(name, raw=key, **{"version": version} if version else {})
         codes = codes.assign(system=system, written=codes["raw"].astype("str").str.strip())
         codes = codes[(codes["written"] != "") & ~codes["written"].isin(map(str, spec.missing))]
         if version:
             named = {text: system_named(text) for text in codes["version"].unique()}
             codes["system"] = codes["version"].astype("str").map(named)
-            if "" in named and len(named) == 1:
+            if not source.is_omop and (
+                odd := [t for t, own in named.items() if t and own not in SYSTEMS]
+            ):
                 raise InputError(
-                    f"Column {spec.system_column!r} of the table {self.name!r} names no system."
+                    f"Column {spec.system_column!r} of the table {self.name!r} has {listing(odd)}, "
+                    'which names no system. Write 9 or 10, or "ICD9CM" or "ICD10CM".'
                 )
-        return CodeColumn(principal, key, version, codes)
+        where, icd = f"Column {name!r} of the table {self.name!r}", codes["system"].isin(ICD)
+        if icd.any() and source.is_number(name):
+            raise InputError(
+                f"{where} holds ICD codes as numbers, which lose their zeros: 038.9 would be read "
+                "as 389. Store it as text."
+            )
+        if len(
+            several := codes["written"][icd & codes["written"].str.contains(r"\w\w[;,|/] ?\w\w")]
+        ):
+            raise InputError(
+                f"{where} has several codes in a cell: {listing(several, 3)}. Give each a column "
+                f"or a row."
+            )
+        # Such as NA or NULL. Some procedures' codes are all letters.
+        words = (
+            icd & (codes["system"] != "icd10_procedure") & ~codes["written"].str.contains("[0-9]")
+        )
+        if words.any():
+            source.cautions.append(
+                f"{where} has {listing(codes['written'][words])}, which count as no code."
+            )
+        return CodeColumn(principal, key, version, codes[~words])
 
     def check(self, people: str, horizon: int, faults: Faults) -> None:
-        """Count the faults, and find the days on which the table starts and ends."""
+        """Count the faults, and the rows of each day up to the `horizon`."""
         source, spec, wanted = self.source, self.spec, self.source.wanted
-        inside = f"{wanted} AND {self.day} BETWEEN {horizon - 36_500} AND {horizon}"
-        dated = f"CASE WHEN {inside} THEN {self.day} END"
-        span = source.engine.frame(
-            f"""SELECT COUNT(*) AS n, COUNT(CASE WHEN {wanted} THEN 1 END) AS wanted,
-            COUNT({dated}) AS dated, MIN({dated}) AS first_day, MAX({dated}) AS last_day
-                FROM {source.rows}"""
-        ).iloc[0]
-        self.rows, self.wanted, self.dated = int(span["n"]), int(span["wanted"]), int(span["dated"])
-        self.span = (int(span["first_day"]), int(span["last_day"])) if self.dated else None
+        days = source.engine.frame(
+            f"""SELECT day, COUNT(*) AS n, COUNT(wanted) AS wanted FROM (
+                SELECT {self.day} AS day, CASE WHEN {wanted} THEN 1 END AS wanted FROM {source.rows}
+            ) AS d GROUP BY day"""
+        ).astype(float)
+        self.rows, self.wanted = int(days["n"].sum()), int(days["wanted"].sum())
+        days = days[days["day"].between(horizon - 36_500, horizon) & (days["wanted"] > 0)]
+        self.daily = days.astype(int).set_index("day")["wanted"].sort_index()
         date, strangers = (
             source.text(spec.date),
             "Check that the tables spell patients alike, leading zeros included.",

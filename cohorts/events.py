@@ -9,6 +9,11 @@ from casemix.cohorts.event_table import EventTable
 from casemix.data.errors import InputError, listing
 
 
+def _numbered(meanings: pd.DataFrame) -> pd.DataFrame:
+    kinds = meanings.groupby(["system", "code"]).ngroup().to_numpy()
+    return pd.DataFrame({"number": meanings["number"].to_numpy(), "kind": kinds}).drop_duplicates()
+
+
 class Events:
     def __init__(
         self, tables: list[EventTable], sets: EventSets, first_day: int, last_day: int
@@ -46,40 +51,62 @@ class Events:
             queries or [f"SELECT u.*, {zeros} FROM {self.tables[0].uses} AS u WHERE FALSE"]
         )
 
-    def keyed(self, name: str, system: str | None, *, fills: bool = False) -> str:
-        """A row for each code of these events. `kind` numbers it, or what it counts as in `system`.
-
-        `fills` keep their supply, and count as themselves where they count as nothing else.
-        """
-        columns = "id, day, known" + ", supply" * fills
-        meanings, bits = self.meanings, self.sets.bits([name])
-        meanings = meanings[self.taken[meanings["number"]][:, bits].any(1)]
+    def keyed(self, name: str, system: str | None) -> str:
+        """A row for each code of these events. `kind` numbers it,
+        or what it counts as in `system`."""
+        meanings, bits = self._meanings_of(name), self.sets.bits([name])
         chosen = meanings["system"] == system if system else ~meanings["linked"]
-        if fills:
-            chosen |= ~meanings["linked"] & ~meanings["number"].isin(meanings["number"][chosen])
         if len(meanings) and not chosen.any():
             raise InputError(
                 f"The events {name!r} have no codes of {system!r}, but of "
                 f"{listing(meanings['system'].unique())}."
             )
-        meanings, queries = meanings[chosen], []
-        kinds = meanings.groupby(["system", "code"]).ngroup()
+        kinds, queries = _numbered(meanings[chosen]), []
         for table in self.with_any([name]):
             for place, own in table.column_bits.items():
+                here = kinds[kinds["number"].isin(table.columns[place].codes.index)]
                 for bit in set(own) & set(bits):
-                    numbers = meanings["number"]
-                    used = numbers.isin(table.columns[place].codes.index) & self.taken[numbers, bit]
-                    rows = pd.DataFrame(
-                        {"number": numbers[used], "kind": kinds[used]}
-                    ).drop_duplicates()
+                    lookup = table.source.engine.put("kinds", here[self.taken[here["number"], bit]])
                     queries.append(
-                        f"""SELECT {columns}, k.kind FROM {table.found} AS e
-                        JOIN {table.source.engine.put("kinds", rows)} AS k
-                            ON k.number = e.code_{place}
+                        f"""SELECT id, day, known, k.kind FROM {table.found} AS e
+                        JOIN {lookup} AS k ON k.number = e.code_{place}
                         WHERE {self.sets.has([bit])}"""
                     )
-        uncoded = f"SELECT {columns}, 0 AS kind FROM {self.found([name], *['supply'] * fills)} AS e"
-        return sql.union(queries or [uncoded + " WHERE FALSE" * (not fills)])
+        none = f"SELECT id, day, known, 0 AS kind FROM {self.found([name])} AS e WHERE FALSE"
+        return sql.union(queries or [none])
+
+    def fills(self, name: str) -> str:
+        """A row for each ingredient of each fill. A code with none is its own `kind`."""
+        meanings, bits = self._meanings_of(name), self.sets.bits([name])
+        ingredients = meanings[meanings["system"] == "ingredient"]
+        plain = meanings[~meanings["linked"] & ~meanings["number"].isin(ingredients["number"])]
+        kinds, queries = _numbered(pd.concat([ingredients, plain])), []
+        for table in self.with_any([name]):
+
+            def names_the_drug(place: int, table: EventTable = table) -> tuple[bool, bool]:
+                codes = table.columns[place].codes
+                known = codes.index.isin(ingredients["number"]).any()
+                return bool(known), bool(codes["system"].isin(["ndc", "omop"]).any())
+
+            kind, join = "-1", ""
+            if places := [p for p, own in table.column_bits.items() if set(own) & set(bits)]:
+                place = max(places, key=names_the_drug)  # just one, or a fill would count twice
+                here = kinds[kinds["number"].isin(table.columns[place].codes.index)]
+                lookup = table.source.engine.put("kinds", here)
+                kind, join = (
+                    "COALESCE(k.kind, -1)",
+                    f"LEFT JOIN {lookup} AS k ON k.number = e.code_{place}",
+                )
+            queries.append(
+                f"""SELECT id, day, known, supply, {kind} AS kind FROM {table.found} AS e {join}
+                WHERE {self.sets.has(bits)}"""
+            )
+        return sql.union(
+            queries or [f"SELECT e.*, 0 AS kind FROM {self.found([name], 'supply')} AS e"]
+        )
+
+    def _meanings_of(self, name: str) -> pd.DataFrame:
+        return self.meanings[self.taken[self.meanings["number"]][:, self.sets.bits([name])].any(1)]
 
     def code_table(self) -> pd.DataFrame:
         """Each set's codes, with their rows in all the data; 0 for an entry that took none."""

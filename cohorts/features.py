@@ -4,6 +4,7 @@ A window of d days is the days t − d + 1 to t. It holds only the rows that wer
 """
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from casemix.cohorts import sql
@@ -33,7 +34,7 @@ def _count_distinct(column: str, rows: str) -> str:
 class Features:
     def __init__(self, events: Events, patients: Patients) -> None:
         self.events, self.patients, self.sets = events, patients, events.sets
-        self._keyed: dict[tuple, str] = {}
+        self._codes, self._fills = cache(events.keyed), cache(events.fills)  # they upload tables
 
     def select(
         self, index: Index, features: Mapping[str, Feature], days: int
@@ -129,7 +130,7 @@ class Features:
         So the n-th ends on day Sₙ + max over j ≤ n of (dayⱼ − 1 − Sⱼ₋₁), where S sums the supply.
         """
         self._require(feature, "supply")
-        window = self.window(index, self._codes(feature.subject, "ingredient", True), feature.days)
+        window = self.window(index, self._fills(feature.subject), feature.days)
         supply = "CAST(FLOOR(LEAST(COALESCE(supply, 0), 1e5)) AS INT)"
         summed = f"""SELECT *,
                 SUM(supply) OVER (PARTITION BY id, kind ORDER BY day, supply {SO_FAR}) AS total
@@ -148,11 +149,6 @@ class Features:
             period, eligible = str(feature.days), "COUNT(*) > 0"
         return f"""SELECT id, CAST(SUM({new_days}) AS DOUBLE) / ({period}) AS result
             FROM ({ordered}) AS ordered GROUP BY id, t HAVING {eligible}"""
-
-    def _codes(self, name: str, system: str | None, fills: bool = False) -> str:
-        if (key := (name, system, fills)) not in self._keyed:
-            self._keyed[key] = self.events.keyed(name, system, fills=fills)
-        return self._keyed[key]
 
     def _require(self, feature: Feature, key: str) -> None:
         for table in self.events.with_any([feature.subject]):

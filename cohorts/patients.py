@@ -1,6 +1,5 @@
 """The patients' table as versions: each is what was known of a patient from one day to another."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from casemix.cohorts import sql
@@ -9,6 +8,7 @@ from casemix.cohorts.sources import Source
 from casemix.cohorts.spec import Feature, PatientsSpec
 
 DATE_CURE = "Correct them, list codes for unknown under `missing`, or give `date_format`."
+SHOWN = "(shown)"  # the label of a feature that is only for display
 HALF_A_YEAR = 183  # a birth that is only a year is put on 1 July
 
 
@@ -24,13 +24,13 @@ class Patients:
 
 
 def trait_key(feature: Feature) -> str:
-    return repr((feature.patient, feature.among, bool(feature.thresholds)))
+    return repr((feature.patient, feature.among, bool(feature.thresholds), feature.label == SHOWN))
 
 
 def _trait(source: Source, feature: Feature) -> str:
     name = feature.subject
     if feature.among:
-        listed = sql.flag(sql.among(source.raw(name), feature.among))
+        listed = sql.flag(source.among(name, feature.among))
         return f"CASE WHEN {source.text(name)} IS NOT NULL THEN {listed} END"
     return source.number(name) if feature.thresholds else source.cell(name)
 
@@ -40,9 +40,11 @@ def load_patients(
     spec: PatientsSpec,
     identifier: str,
     features: list[Feature],
+    as_of: int,
     seed: int,
     faults: Faults,
 ) -> Patients:
+    """Features that are only `SHOWN`, `as_of` a day, have no say in who is included."""
     engine = source.engine
     names = {"birth": spec.birth, "death": spec.death, "joined": spec.joined, "gone": spec.left}
     dates = {
@@ -105,7 +107,8 @@ def load_patients(
             {", ".join(f"{value} AS {name}" for name, value in columns.items())}
         FROM {source.rows} WHERE {identifier} IS NOT NULL""",
     )
-    rows = _without_duplicates(source, rows, columns, total, faults)
+    displayed = [name for name, f in zip(traits, asked.values(), strict=True) if f.label == SHOWN]
+    rows = _without_duplicates(source, rows, list(columns), displayed, total, faults)
 
     seen = "CASE WHEN death < known THEN known ELSE death END" if spec.known else "death"
     own = {"until": str(sql.NEVER), "death": "death", "death_known": "death"}
@@ -115,7 +118,14 @@ def load_patients(
             "death": "MIN(death) OVER (PARTITION BY id)",
             "death_known": f"MIN({seen}) OVER (PARTITION BY id)",
         }
-    query = f"""SELECT id, draw, known, {", ".join(name for name in columns if name != "death")},
+    if spec.year and not spec.known:
+        # This year's row is not known yet, but its leaving counts from its date, as a death does;
+        # and a dashboard must show who the provider is now.
+        following = "OVER (PARTITION BY id ORDER BY known)"
+        own["gone"] = f"COALESCE(gone, LEAD(gone) {following})"
+        begun = f"LEAD(known) {following} - 365 <= {as_of}"
+        own |= {n: f"CASE WHEN {begun} THEN LEAD({n}) {following} ELSE {n} END" for n in displayed}
+    query = f"""SELECT id, draw, known, {", ".join(name for name in columns if name not in own)},
         {", ".join(f"{value} AS {name}" for name, value in own.items())} FROM {rows} AS r"""
     versions = people = f"({query})"
     if stamp:
@@ -127,29 +137,47 @@ def load_patients(
 
 
 def _without_duplicates(
-    source: Source, rows: str, columns: Mapping[str, str], total: int, faults: Faults
+    source: Source, rows: str, columns: list[str], displayed: list[str], total: int, faults: Faults
 ) -> str:
     """Rows that agree become one. Where they disagree, that version of the patient is faulty."""
     engine = source.engine
     repeated = engine.keep(
-        "repeated", f"SELECT id, known FROM {rows} GROUP BY id, known HAVING COUNT(*) > 1"
+        "repeated",
+        f"""SELECT id, known, MAX(wanted) AS best FROM {rows}
+        GROUP BY id, known HAVING COUNT(*) > 1""",
     )
     if engine.frame(f"SELECT id FROM {repeated} LIMIT 1").empty:
         return rows
-    differ = sql.either(f"MIN({c}) <> MAX({c}) OR COUNT({c}) NOT IN (0, COUNT(*))" for c in columns)
+    differ = sql.either(
+        f"MIN({c}) <> MAX({c}) OR COUNT({c}) NOT IN (0, COUNT(*))"
+        for c in columns
+        if c not in displayed
+    )
     merged = engine.keep(
         "merged",
-        f"""SELECT id, draw, known, {sql.flag(differ)} AS differ,
+        f"""SELECT id, draw, known, {sql.flag(differ)} AS differ, COUNT(*) AS copies,
             {", ".join(f"MAX({c}) AS {c}" for c in columns)}
-        FROM {rows} JOIN {repeated} USING (id, known) GROUP BY id, draw, known""",
+        FROM {rows} JOIN {repeated} USING (id, known) WHERE wanted = best
+        GROUP BY id, draw, known""",
     )
     cure = (
         "If a patient has a row for each year or each change, name its column in `year` or `known`."
     )
     found = [
-        Fault("a patient whose rows disagree", source.patient, "differ = 1", "NULL", cure),
         Fault(
-            "a patient who is repeated", source.patient, "differ = 0", "NULL", "", "counted once"
+            "a patient whose rows disagree",
+            source.patient,
+            "wanted = 1 AND differ = 1",
+            "NULL",
+            cure,
+        ),
+        Fault(
+            "a patient who is repeated",
+            source.patient,
+            "wanted = 1 AND copies > 1",
+            "NULL",
+            "",
+            "counted once",
         ),
     ]
     faults.find(source.label, merged, "id", total, found)

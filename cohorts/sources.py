@@ -2,19 +2,22 @@
 
 import glob
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
+from pyarrow.parquet import read_schema
 
 from casemix.cohorts import sql
 from casemix.cohorts.dates import TIME_OF_DAY, parse_dates
 from casemix.cohorts.engines import DuckDb, Engine
 from casemix.cohorts.spec import SourceSpec
-from casemix.data.cells import parse_numbers
-from casemix.data.errors import InputError, suggestion
+from casemix.data.cells import as_text, parse_numbers
+from casemix.data.errors import InputError, listing, suggestion
 from casemix.data.reading import EXCEL, PARQUET, STATISTICAL, TEXT, fold, read_batches, read_source
 
 MOST_SPELLINGS = 5_000_000  # distinct values of a column of codes, or of dates or numbers as text
@@ -46,12 +49,16 @@ def relation_of(
             f"The table {label!r} must be in the database, since patients' rows are never uploaded."
         )
     if not isinstance(table, str | Path):
-        return engine.put(label, read_source(table, key).frame)
+        return engine.put(label, read_source(table, key).frame.apply(_one_type))
     path = Path(table).expanduser()
     found = path.rglob("*.parquet") if path.is_dir() else map(Path, glob.glob(str(path)))
     if not (files := [path] if path.is_file() else sorted(found)):
         raise InputError(f"There is no file {str(path)!r} for the table {label!r}. Check its name.")
     if all(file.suffix.lower() in PARQUET for file in files):
+        for file in files[1:]:
+            _require_same_columns(
+                files[0], read_schema(files[0]).names, file, read_schema(file).names
+            )
         names = ", ".join(sql.text(glob.escape(str(file.resolve()))) for file in files)
         return f"read_parquet([{names}], union_by_name = true)"
     batches = _text_batches(files, key, sheet)
@@ -62,13 +69,29 @@ def relation_of(
 
 
 def _text_batches(files: list[Path], key: str, sheet: str | None) -> Iterator[pd.DataFrame]:
+    first: list[str] = []
     for file in files:
         for batch in read_batches(file, key, sheet):
             frame = batch.frame.rename(columns=str.strip)
             frame = frame.loc[:, frame.columns != ""]
             if len(twice := frame.columns[frame.columns.map(fold).duplicated()]):
                 raise InputError(f"{file.name} has two columns {twice[0]!r}. Rename one.")
-            yield frame
+            _require_same_columns(files[0], first := first or list(frame), file, list(frame))
+            yield frame.apply(_one_type)
+
+
+def _one_type(column: pd.Series) -> pd.Series:
+    """Text, for a column such as CPT codes that mixes it with numbers."""
+    mixed = column.dtype == object and infer_dtype(column).startswith("mixed")
+    return as_text(column.astype("str")) if mixed else column
+
+
+def _require_same_columns(first: Path, names: list[str], file: Path, others: list[str]) -> None:
+    if odd := sorted(set(map(fold, names)) ^ set(map(fold, others))):
+        raise InputError(
+            f"Only one of {first.name} and {file.name} has {listing(odd)}. Name their columns "
+            "alike, or declare them as two tables of one `kind`."
+        )
 
 
 class Source:
@@ -85,6 +108,9 @@ class Source:
         self.relation = relation_of(engine, spec.table, label, patient, spec.sheet, in_database)
         self.schema, self.patient = engine.columns(self.relation), patient
         self.joins: list[str] = []
+        self.cautions: list[str] = []
+        self.is_omop = isinstance(spec.table, Query)
+        self._listed: set[str] = set()
 
     def _field(self, name: str) -> pa.Field:
         same = [f for f in self.schema if f.name == name] or [
@@ -121,7 +147,7 @@ class Source:
 
     def identifier(self, as_integer: bool) -> str:
         if not self.is_number(self.patient):
-            return self.text(self.patient)
+            return f"NULLIF(TRIM(CAST({self.raw(self.patient)} AS TEXT)), '')"
         return (
             f"CAST(CAST({self.raw(self.patient)} AS BIGINT) AS "
             f"{'BIGINT' if as_integer else 'TEXT'})"
@@ -137,12 +163,22 @@ class Source:
             else self.number(name)
         )
 
+    def among(self, name: str, values: list) -> str:
+        """With a caution if no row has any of the `values`."""
+        condition = sql.among(self.raw(name), values)
+        if condition not in self._listed and not self.is_omop:
+            self._listed.add(condition)
+            some = f"SELECT 1 AS one FROM {self.relation} AS s WHERE {condition} LIMIT 1"
+            if self.engine.frame(some).empty:
+                self.cautions.append(f"{self._where(name)} never has {listing(values)}.")
+        return condition
+
     def meets(self, conditions: dict[str, list]) -> str:
-        return sql.every(sql.among(self.raw(name), values) for name, values in conditions.items())
+        return sql.every(self.among(name, values) for name, values in conditions.items())
 
     @property
     def wanted(self) -> str:
-        dropped = (sql.among(self.raw(name), values) for name, values in self.spec.drop.items())
+        dropped = (self.among(name, values) for name, values in self.spec.drop.items())
         return f"({self.meets(self.spec.keep)} AND NOT {sql.either(dropped)})"
 
     def distinct(self, name: str, **values: str) -> pd.DataFrame:
@@ -187,6 +223,8 @@ class Source:
         days = parse_dates(
             spellings[~years], rows[~years], self.spec.date_format, self._where(name)
         )
+        if year_as == "07-01" and "%y" in (self.spec.date_format or ""):  # nobody is born tomorrow
+            days = days.mask(days > sql.day(date.today()), days - 36_525)
         of_years = parse_dates(spellings[years].str[:4] + f"-{year_as}", rows[years], None, "")
         return self._looked_up(key, spellings, pd.concat([days, of_years]), "int32")
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from casemix.cohorts.codes import system_named
 from casemix.data.errors import listing, suggestion
 from casemix.data.spec import Names, Spec, Values, as_list
 
@@ -33,6 +34,7 @@ def _plain_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_plain_name)]
+System = Annotated[str, AfterValidator(system_named)]
 
 
 class SourceSpec(Spec):
@@ -61,13 +63,14 @@ class EventsSpec(SourceSpec):
     date: str
     kind: str | None = None
     delay: int = Field(default=0, ge=0, le=3650)
-    codes: dict[str, Names] = {}  # a system's columns, with the principal one first
+    codes: dict[System, Names] = {}  # a system's columns, with the principal one first
     system_column: str | None = None
     icd10_from: Annotated[Any, AfterValidator(lambda day: date.fromisoformat(str(day)))] = None
     principal: dict[str, Values] = {}
     value: str | None = None
     supply: str | None = None
     use: bool | None = None
+    steady: bool = True  # whether a stretch with few rows means that records are missing
 
     @property
     def is_use(self) -> bool:
@@ -96,7 +99,7 @@ class Clause(Spec):
     principal: bool = False
     where: dict[str, Values] = {}
     like: str | None = None
-    codes: dict[str, CodeFile | Values] = {}
+    codes: dict[System, CodeFile | Values] = {}
 
 
 def _gather_systems(given: Any) -> Any:
@@ -113,7 +116,7 @@ class DrugList(Spec):
 
     file: Any
     code: str
-    system: str = "ndc"
+    system: System = "ndc"
     drug_class: str | None = None
     ingredient: str | None = None
 
@@ -130,7 +133,7 @@ class Feature(Spec):
     days_covered: str | None = None
     patient: str | None = None
     days: Days | None = None
-    of: str | None = None  # the system whose codes `distinct` counts
+    of: System | None = None  # the system whose codes `distinct` counts
     period: Literal["first fill", "window"] = "first fill"
     among: Values | None = None
     at_least: float | None = Field(default=None, allow_inf_nan=False)
@@ -227,6 +230,7 @@ class CohortSpec(Spec):
     features: dict[Name, Feature] = Field(min_length=1, max_length=MOST_FEATURES)
     dashboard: DashboardSpec | None = None
 
+    steady: bool = True
     most_faulty: float = Field(default=0.05, ge=0, le=1)
     memory: str = Field(default="2GB", pattern=r"^[0-9.]+ ?[MGT]i?B$")
     time_zone: str = Field(default="UTC", pattern=r"^[\w/+-]+$")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import date
 
-from casemix.data.predictors import spelling
+from casemix.data.predictors import spellings
 
 EPOCH = date(1970, 1, 1)
 NEVER, ALWAYS = 9_999_999, -9_999_999
@@ -27,11 +27,9 @@ def text(value: object) -> str:
 
 
 def among(column: str, values: Iterable[object]) -> str:
-    """Text matches in any letter case, and a code with or without ".0". It is never NULL."""
-    spellings = list(map(spelling, values))
-    spellings += [f"{value}.0" for value in spellings if value.removeprefix("-").isdigit()]
-    cell = f"COALESCE(LOWER(TRIM(CAST({column} AS TEXT))), '')"
-    return f"{cell} IN ({', '.join(map(text, spellings))})" if spellings else "FALSE"
+    """Text matches in any letter case, and a number however it is written. It is never NULL."""
+    listed = ", ".join(text(own) for value in values for own in spellings(value))
+    return f"COALESCE(LOWER(TRIM(CAST({column} AS TEXT))), '') IN ({listed})" if listed else "FALSE"
 
 
 def every(conditions: Iterable[str]) -> str:

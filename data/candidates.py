@@ -11,10 +11,12 @@ from scipy import sparse
 from casemix.data.equation import MISSING, RARE, Category, Equation, Number, Term
 from casemix.data.errors import InputError, suggestion
 from casemix.data.formula import SafeFormula
-from casemix.data.predictors import WORDS, Predictors, spelling
+from casemix.data.predictors import Predictors
 from casemix.data.reading import fold
 from casemix.data.table import Table
 from casemix.data.terms import formula_terms
+
+YES_OR_NO = [{"y", "n", "yes", "no"}, {"t", "f", "true", "false"}]
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,9 @@ def _holds_words(table: Table, name: str) -> bool:
     if is_numeric_dtype(column):
         return bool(is_bool_dtype(table.raw(name)))
     found = column.dropna().unique()
-    words = set(map(spelling, found)) if len(found) < 30 else {""}
-    return words <= WORDS.keys() and not words <= {"0", "1"}
+    words = set(map(fold, found)) if len(found) < 30 else {""}
+    # N, F and Y may be never, former and yes.
+    return bool(words) and any(words <= pair for pair in YES_OR_NO)
 
 
 def _range(values: np.ndarray) -> dict[str, Any]:

@@ -36,6 +36,8 @@ def as_text(column: pd.Series) -> pd.Series:
         text = column.astype("str").str.strip()
     else:
         codes, values = pd.factorize(column)
+        if column.dtype in ("float32", "Float32"):  # or 250.01 would be 250.00999450683594
+            values = pd.Index(np.asarray(values, np.float32).astype(str).astype(float))
         labels = pd.array([label(value) for value in values.tolist()], dtype="str")
         text = pd.Series(labels.take(codes, allow_fill=True), index=column.index, name=column.name)
     return text.mask(text == "")

@@ -3,7 +3,7 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -58,7 +58,11 @@ class Equation(Spec):
     format_version: int = MODEL_FORMAT
     outcome: str | None = None
     event: Values = []
+    no_event: list[str] = []  # the outcome's other labels in the training rows
     outcome_missing: Values = []
+    outcome_definition: str | None = None  # a cohort's fingerprint of it
+    group: str | None = None
+    decimal: Literal[".", ","] | None = None
     trained_on: list[str] = []  # tables' hashes, by which a figure is known to be apparent
     note: str | None = None
     problems: list[str] = []  # why the fit that made it is not to be trusted
@@ -67,6 +71,7 @@ class Equation(Spec):
     numbers: dict[str, Number] = {}
     categories: dict[str, Category] = {}
     covariance: list[list[Finite]] | None = None  # of the intercept and the estimates
+    draws: list[list[Finite]] | None = None  # of the same, where they are far from normal
 
     @model_validator(mode="before")
     @classmethod
@@ -81,6 +86,8 @@ class Equation(Spec):
         size = 1 + len(self.terms)
         if self.covariance and list(map(len, self.covariance)) != [size] * size:
             raise ValueError(f"`covariance` must have {size} rows of {size} numbers.")
+        if set(map(len, self.draws or [])) - {size}:
+            raise ValueError(f"Each of the `draws` must have {size} numbers.")
         for name in self.columns:
             known = self.categories.get(name)
             if known and known.shares and len(known.shares) != len(known.levels):

@@ -9,7 +9,7 @@ from sqlglot.dialects import Dialects
 from casemix.data.equation import MISSING, RARE, Category, Equation, Number
 from casemix.data.errors import InputError, suggestion
 from casemix.data.expressions import Tree
-from casemix.data.predictors import WORDS, spelling
+from casemix.data.predictors import WORDS, spelling, spellings
 
 type Sql = Any  # an expression of SQLGlot, whose classes differ between its versions
 
@@ -85,11 +85,15 @@ class _Writer:
 
     def _among(self, name: str, values: list[str]) -> Sql:
         """Whether a cell, as trimmed text, is one of these. A gap is the empty text."""
-        levels = getattr(self.columns[name], "levels", [])
         text = exp.func("TRIM", exp.cast(exp.column(name), "varchar(4000)"))
-        if len(set(map(spelling, levels))) == len(levels):  # or else their letter case matters
-            text, values = exp.func("LOWER", text), list(map(spelling, values))
-        values += [f"{value}.0" for value in values if value.removeprefix("-").isdigit()]
+        known = self.columns[name]
+        levels = [*known.levels, *known.rare] if isinstance(known, Category) else []
+        own = [form for level in levels for form in spellings(level) if level != RARE]
+        if len(set(own)) == len(own):  # or else some differ only in letter case or zeros
+            text, values = (
+                exp.func("LOWER", text),
+                [s for value in values for s in spellings(value)],
+            )
         listed = map(exp.Literal.string, dict.fromkeys(values))
         return exp.func("COALESCE", text, exp.Literal.string("")).isin(*listed)
 

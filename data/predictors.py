@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from casemix.data.cells import label
+from casemix.data.cells import as_text, label
 from casemix.data.equation import MISSING, RARE, Category, Equation, Number, Term
 from casemix.data.errors import InputError, listing, row_numbers
 from casemix.data.expressions import evaluate
@@ -20,8 +20,18 @@ MOSTLY, ENOUGH_TO_TELL = 0.5, 20
 
 
 def spelling(value: object) -> str:
-    """A level is the same in any letter case, and a code with or without ".0"."""
-    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", fold(label(value)))
+    """A level is the same in any letter case, a code with or without ".0", and true is 1."""
+    text = re.sub(r"^(-?[0-9]+)\.0+$", r"\1", fold(label(value)))
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def spellings(value: object) -> list[str]:
+    """In small letters, as a database may write it: a decimal column adds zeros."""
+    text = spelling(value)
+    if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        return [text]
+    padded = [text + "." * ("." not in text) + "0" * zeros for zeros in (1, 2, 3, 4, 6, 9, 10)]
+    return [text, *padded, *{"1": ["true"], "0": ["false"]}.get(text, [])]
 
 
 class Guesses:
@@ -140,11 +150,11 @@ class Predictors:
     def _raw(self, name: str) -> np.ndarray | pd.Categorical:
         known, column = self.columns[name], self.table.column(name)
         if isinstance(known, Category):
-            return pd.Categorical.from_codes(*pd.factorize(column))
+            return pd.Categorical.from_codes(*pd.factorize(as_text(column)))
         if not is_numeric_dtype(column) and (known.high is None or known.high <= 1):
             codes, found = pd.factorize(column)
             words = list(map(spelling, found))
-            if (known.words and known.fill is not None) or set(words) <= WORDS.keys():
+            if (known.words and known.fill is not None) or set(words) <= WORDS.keys() - {"f", "t"}:
                 values = np.array([WORDS.get(word, known.fill) for word in words] + [np.nan])
                 self._count_unseen(name, found, codes, [word not in WORDS for word in words])
                 return values[codes]

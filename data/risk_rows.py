@@ -14,7 +14,7 @@ from casemix.data.folds import check_folds, stratified_folds, stratified_split
 from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.reading import fold
 from casemix.data.risk_spec import RiskSettings, RiskSpec
-from casemix.data.samples import Sample, outcome_table
+from casemix.data.samples import Sample, no_event_labels, outcome_table, refuse_new_outcomes
 from casemix.data.suspects import CODE, COPY, IDENTIFIER, suspects
 from casemix.data.table import Table
 
@@ -43,6 +43,11 @@ def prepare_risk(spec: RiskSpec, settings: RiskSettings, data: Any, validation: 
         kind = "held-out rows" if isinstance(spec.holdout, dict) else "random split"
     elif validation is not None:
         other, kind = _external(validation, spec), "separate table"
+        if other.source.sha256 == table.source.sha256:
+            raise InputError(
+                "The validation table is the training table. Use `holdout` to split it."
+            )
+        refuse_new_outcomes(other, spec.outcome, no_event_labels(own, spec.outcome))
         if spec.group and (shared := _shared_groups(other, own, spec.group).sum()):
             cautions.append(
                 f"{shared:,} validation rows have a {spec.group} that is in the training rows too. "

@@ -9,6 +9,7 @@ import pandas as pd
 from casemix.data.cells import as_categories, as_text
 from casemix.data.equation import MISSING
 from casemix.data.errors import InputError
+from casemix.data.predictors import spelling
 from casemix.data.risk_spec import ValidationSpec
 from casemix.data.table import Table
 
@@ -50,12 +51,37 @@ def outcome_table(data: Any, reading: Any, outcome: str, weights: str | None) ->
     return table
 
 
+def no_event_labels(table: Table, outcome: str) -> list[str]:
+    """Where `event` names some labels, the others; unless they are too many to be a closed list."""
+    if not table.event_codes(outcome):
+        return []
+    labels = sorted(as_text(table.column(outcome))[table.binary(outcome) == 0].unique())
+    return labels if len(labels) <= 10 else []
+
+
+def refuse_new_outcomes(table: Table, outcome: str, no_event: list[str]) -> None:
+    """A label such as "died" for "dead" would otherwise count as no event."""
+    if no_event:
+        labels, known = as_text(table.column(outcome)), set(map(spelling, no_event))
+        new = [
+            label
+            for label in labels[table.binary(outcome) == 0].unique()
+            if spelling(label) not in known
+        ]
+        cure = "Recode it, or list it under `event` or `missing`."
+        table.refuse(labels.isin(new).to_numpy(), outcome, "an outcome that training lacked", cure)
+
+
 def _strata(table: Table, name: str, *, band: bool) -> pd.Categorical:
     labels = as_categories(as_text(table.column(name)))
     if band and len(labels.categories) >= BANDED_FROM:
         values = table.covariate(name)
         if isinstance(values, np.ndarray):
-            bands = pd.Series(values).groupby(pd.qcut(values, 4, duplicates="drop"))
+            bands = pd.Series(values).groupby(
+                pd.cut(
+                    values, np.unique([-np.inf, *np.nanquantile(values, [0.25, 0.5, 0.75]), np.inf])
+                )
+            )
             names = [f"{own.min():g} to {own.max():g}" for _, own in bands]
             labels = pd.Categorical.from_codes(bands.ngroup().fillna(-1).astype(int), names)
     if len(labels.categories) > MOST_LEVELS:

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_float_dtype, is_integer_dtype
 
 from casemix.data.cells import as_text
+from casemix.data.errors import InputError
 from casemix.data.table import Table
 
 IDENTIFIER, DATE, COPY, CODE = "an identifier", "a date", "a copy of the outcome", "a code"
@@ -18,13 +19,14 @@ FEW = 50  # distinct values
 COPY_FROM = 0.98  # the C-statistic of a column by itself
 
 _WHOSE = "patient|person|subject|member|pat|pt|case|record|row|study|visit|enc|encounter|hosp|site"
-NAMED_KEY = re.compile(rf"(^|_)(id|key|mrn|ssn|uuid|guid|npi)$|^id_|^({_WHOSE})id$")
+NAMED_KEY = re.compile(rf"(^|_)(p?id\d?|key|mrn|ssn|uuid|guid|npi)$|^id_|^({_WHOSE})(id\d?)?$")
 NAMED_NUMBER = re.compile(
-    rf"(^|_)(nbr|nr|no|num|number)$|^({_WHOSE})_?(no|num|nbr)?$|^unnamed|^index$"
+    rf"(^|_)(nbr|nr|no|num|number)$|^({_WHOSE})(no|num|nbr)$|^unnamed|^index$"
 )
-NAMED_CODE = re.compile(r"(^|_)(code|cd|zip|postcode)$")
-NAMED_DATE = re.compile(r"(^|_)(date|dt|dob|dod|datetime|timestamp)(_|$)|date$")
-NAMED_YEAR = re.compile(r"year|(^|_)yr(_|$)")
+NAMED_CODE = re.compile(r"(^|_)(code|cd|zip|postcode)$|_id$")
+NAMED_AMOUNT = re.compile(r"day|age|rank|cost|count|weight|score|total|income|charge|amount|paid")
+NAMED_DATE = re.compile(r"(^|_)(date|dt|dob|dod|datetime|timestamp)(_|$)|date$|_on$|_at$")
+NAMED_YEAR = re.compile(r"year|(^|_)(yr|fy|cy)(_|$)")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WRITTEN_DATE = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|(19|20)\d\d[-/](0[1-9]|1[0-2])"
@@ -45,7 +47,10 @@ def suspects(table: Table, names: list[str], y: np.ndarray) -> dict[str, str]:
 
 def _suspicion(table: Table, name: str, y: np.ndarray) -> str | None:
     column = table.column(name)
-    codes, distinct = pd.factorize(column)
+    try:
+        codes, distinct = pd.factorize(column)
+    except TypeError:
+        raise InputError(f"Column {name!r} holds lists or records. `exclude` it.") from None
     distinct = pd.Series(distinct)
     numbers = pd.to_numeric(distinct.replace(",", ".", regex=True), errors="coerce")
     numbers = numbers.to_numpy(float, na_value=np.nan)
@@ -62,19 +67,22 @@ def _suspicion(table: Table, name: str, y: np.ndarray) -> str | None:
             return IDENTIFIER
         if not numeric and count > max(present / 3, 20):
             return IDENTIFIER
-        if whole and _are_serial_numbers(numbers, present):
+        if whole and not NAMED_AMOUNT.search(words) and _are_serial_numbers(numbers, present):
             return IDENTIFIER
     if _gives_outcome_away(codes, numbers if numeric else None, y):
         return COPY
-    if whole and count > 2 and (NAMED_KEY.search(words) or NAMED_CODE.search(words)):
+    if whole and count > 2 and NAMED_CODE.search(words):
         return None if table.declared_categorical(name) else CODE
     return None
 
 
 def _are_dates(words: str, distinct: pd.Series, numbers: np.ndarray) -> bool:
-    if NAMED_DATE.search(words) and len(distinct) > 4:
+    low, high = numbers.min(), numbers.max()  # NaN for text
+    if NAMED_DATE.search(words) and len(distinct) > 4 and not (low < 3000 or high > 3 * low):
+        return True  # as text, or as a count of days or seconds from long ago
+    if NAMED_YEAR.search(words) and 1900 <= low <= high <= 2100:
         return True
-    if NAMED_YEAR.search(words) and ((numbers >= 1900) & (numbers <= 2100)).all():
+    if any(6e8 * unit < low <= high < 2.3e9 * unit and high < 1.5 * low for unit in (1, 1e3)):
         return True
     if (is_float_dtype(distinct) or is_integer_dtype(distinct)) and numbers.min() < 190001:
         return False
@@ -86,31 +94,36 @@ def _are_serial_numbers(numbers: np.ndarray, present: int) -> bool:
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) < max(30, present / 20):
         return False
-    evenly = np.abs(
-        np.sort(numbers - numbers.min()) / np.ptp(numbers) - np.linspace(0, 1, len(numbers))
+    if numbers.mean() > 1.1 * np.median(numbers):
+        return False
+    shares = np.sort(numbers - numbers.min()) / np.ptp(numbers)
+    unevenness = np.abs(shares - np.linspace(0, 1, len(numbers))).max()
+    if len(numbers) >= 150 and numbers.max() >= 1e5 and unevenness < 2 / np.sqrt(len(numbers)):
+        return True
+    counted = (np.diff(numbers) > 0).all() or unevenness < 0.02
+    return bool(
+        len(numbers) >= 0.99 * present or (counted and len(numbers) > max(present / 10, 400))
     )
-    if len(numbers) >= 150 and ((np.diff(numbers) > 0).all() or evenly.max() < 0.02):
-        return len(numbers) > max(present / 10, 400) or len(numbers) == present
-    in_order, skewed = (np.diff(numbers) > 0).all(), numbers.mean() > 1.1 * np.median(numbers)
-    return bool(len(numbers) >= 0.99 * present and (in_order or not skewed))
 
 
 def _gives_outcome_away(codes: np.ndarray, numbers: np.ndarray | None, y: np.ndarray) -> bool:
     """Whether the values, or whether there is one, tell nearly every event from every other row."""
-    codes = codes + 1
-    events, others = np.bincount(codes, y), np.bincount(codes, 1 - y)
-    orders = (
-        []
-        if numbers is None
-        else [np.argsort(np.append(end, numbers)) for end in (-np.inf, np.inf)]
-    )
+    events, others = np.bincount(codes + 1, y), np.bincount(codes + 1, 1 - y)
+    # Such as a cause of death: all other rows have one value or none, and most events have another.
+    usual = others.argmax()
+    if others.sum() - others[usual] <= 1 and events.sum() - events[usual] >= max(
+        10, events.sum() / 2
+    ):
+        return True
+    orders = []
+    if numbers is not None:
+        orders += [np.argsort(np.append(end, numbers)) for end in (-np.inf, np.inf)]
     if len(events) <= max(3, min(y.sum(), len(y) - y.sum()) / 5):  # too few levels to fit by chance
         orders.append(np.argsort(events / (events + others).clip(1)))
-    if not orders and not events[1:].any() * others[1:].any():
-        return bool(len(events) > 1 and min(events[0] / y.sum(), others[0] / others.sum()) < 0.02)
     for order in orders:
         below = others[order].cumsum() - others[order] / 2
         c = events[order] @ below / (events.sum() * others.sum())
         if max(c, 1 - c) >= COPY_FROM:
             return True
-    return False
+    # Such as the date of a next visit, which only the others have.
+    return bool(events[0] / events.sum() - others[0] / others.sum() > 2 * COPY_FROM - 1)

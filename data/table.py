@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_numeric_dtype, is_timedelta64_dtype
 
 from casemix.data.cells import as_categories, as_text, label, parse_numbers
 from casemix.data.errors import InputError, listing, row_numbers, suggestion
@@ -32,7 +32,10 @@ class Table:
         empty = self.frame[keyless].astype("str").apply(as_text).isna().all(axis=1)
         self.remove(empty.reindex(self.frame.index, fill_value=False).to_numpy(bool), "empty rows")
         named = [*spec.event, *spec.categorical, *spec.exclude, *filter(None, [spec.group])]
-        for name in [*named, *(spec.missing if isinstance(spec.missing, dict) else [])]:
+        for name in [
+            *named,
+            *(spec.missing.keys() - "*" if isinstance(spec.missing, dict) else []),
+        ]:
             self.raw(name)
         for name, values in spec.keep.items():
             self.remove(~self.listed(name, values, "keep"), f"not listed in keep.{name}")
@@ -97,13 +100,15 @@ class Table:
         column = self.raw(name)
         if is_bool_dtype(column):
             column = column.astype("Float64")
+        if is_timedelta64_dtype(column):
+            column = column / pd.Timedelta(days=1)
         column = column if is_numeric_dtype(column) else as_text(column)
         codes = self.missing_codes(name)
         return column.mask(self._matches(column, codes)) if codes else column
 
     def missing_codes(self, name: str) -> list[Any]:
         codes = self.spec.missing
-        return _entry(codes, name) if isinstance(codes, dict) else codes
+        return _entry(codes, name) + _entry(codes, "*") if isinstance(codes, dict) else codes
 
     def event_codes(self, name: str) -> list[Any]:
         return _entry(self.spec.event, name)

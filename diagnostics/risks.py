@@ -21,11 +21,31 @@ def risk_columns(equation: Equation, predictors: Predictors, reasons: int) -> di
         raise InputError(f"`reasons` is a number from 0 to {MOST_REASONS}.")
     eta = predictors.log_odds(equation)
     columns: dict[str, Any] = {"risk": expit(eta)}
-    if equation.covariance:  # the log-odds sum many coefficients, and are nearly normal
+    if equation.covariance or equation.draws:
         x = np.array([np.ones(len(eta)), *map(predictors.value, equation.terms)])
-        reach = Z * np.sqrt(np.einsum("pn,pn->n", np.array(equation.covariance) @ x, x).clip(0))
-        columns |= {"risk_lower": expit(eta - reach), "risk_upper": expit(eta + reach)}
+        lower, upper = _limits(x, eta, equation.covariance, equation.draws)
+        columns |= {"risk_lower": expit(lower), "risk_upper": expit(upper)}
     return columns | (_reasons(equation, predictors, reasons) if reasons else {})
+
+
+def _limits(x: np.ndarray, eta: np.ndarray, covariance: Any, draws: Any) -> np.ndarray:
+    """(2, N) for the log-odds of the rows x (1 + P, N)."""
+    if draws is None:
+        reach = Z * np.sqrt(np.einsum("pn,pn->n", np.array(covariance) @ x, x).clip(0))
+        return np.array([eta - reach, eta + reach])
+    parts = np.array_split(x, 1 + len(eta) // 10_000, axis=1)
+    return np.hstack([np.quantile(np.array(draws) @ own, [0.025, 0.975], axis=0) for own in parts])
+
+
+def posterior_to_save(draws: np.ndarray, rows: Any) -> dict[str, list]:
+    """The covariance if that gives the training `rows` their intervals,
+    and otherwise some draws."""
+    some = rows[:: 1 + rows.shape[0] // 1000].toarray()
+    x, covariance = np.vstack([np.ones(len(some)), some.T]), np.cov(draws.T)
+    normal, exact = _limits(x, draws.mean(0) @ x, covariance, None), _limits(x, some, None, draws)
+    if np.quantile(np.abs(normal - exact) / np.ptp(exact, axis=0), 0.99) < 0.1:
+        return {"covariance": covariance.tolist()}
+    return {"draws": draws[:: max(1, len(draws) // 500)].tolist()}
 
 
 def _reasons(equation: Equation, predictors: Predictors, count: int) -> dict[str, Any]:

@@ -158,12 +158,16 @@ class Blocks:
 
         return self.without_each_fold(self.each(of_block))
 
-    def held_out(self, coefficients: np.ndarray) -> np.ndarray:
-        """Each row's log-odds by the coefficients (folds, 1 + P) that were fitted without it."""
-        eta = np.empty(len(self.y))
-        for block, own in self.each(lambda b: b.x @ coefficients[b.fold].astype(np.float32)):
+    def held_out(self, coefficients: np.ndarray, level: float) -> np.ndarray:
+        """Each row's log-odds by the coefficients (folds, 1 + P) that were fitted without it.
+
+        Every fold's fit is moved to one mean `level`. Otherwise a fold with many events, whose fit
+        has seen few, would rank below the others.
+        """
+        slopes, eta = coefficients * (np.arange(self.size) > 0), np.empty(len(self.y))
+        for block, own in self.each(lambda b: b.x @ slopes[b.fold]):
             eta[block.rows] = own
-        return eta * (1 - 2 * self.y)
+        return eta * (1 - 2 * self.y) - (slopes @ self.mean)[self.fold] + level
 
 
 def _scale_rows(x: Any, factor: np.ndarray) -> Any:

@@ -78,7 +78,7 @@ def cross_validated_path(
         solutions[chosen, 0] = fits.polish(lambdas[chosen], solutions[chosen, 0])
         if settings.alpha >= 1e-3:  # rounding must not let the first term in early
             solutions[lambdas > largest * (1 - 1e-5), 0] = null
-        held_out = rows.held_out(solutions[chosen, 1:])
+        held_out = rows.held_out(solutions[chosen, 1:], rows.mean @ solutions[chosen, 0])
     coefficients = rows.natural(solutions[:, 0])
     return LassoPath(
         lambdas, coefficients, explained, cv_mean, cv_se, best, chosen, held_out, fits.converged

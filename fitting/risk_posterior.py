@@ -115,7 +115,8 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
             return sampler.run(expansion.summary(size, own, 1 + k), request)[1]["beta"].mean((0, 1))
 
         with progress.stage("Sampling without each fold", blocks.n_folds * 2 * FOLD_STEPS):
-            held_out = blocks.held_out(np.array(progress.each_chain(without_fold, blocks.n_folds)))
+            means = np.array(progress.each_chain(without_fold, blocks.n_folds))
+        held_out = blocks.held_out(means, blocks.mean @ run.kept["beta"].mean((0, 1)))
     record = {
         "draws": run.kept["tau"].shape[1],
         "target_accept": run.target_accept,

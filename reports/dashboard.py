@@ -18,6 +18,7 @@ from casemix.reports.templates import templates
 
 TIERS = {"Very high": 0.01, "High": 0.05, "Raised": 0.2}  # the top shares of everyone scored
 RISING = 1.25  # times the earlier risk
+FEWEST_DESCRIBED = 5  # patients; the means of a smaller panel would describe a person
 NO_PROVIDER = "No provider"
 DATA = re.compile(r'<script id="data" type="application/json">(.*?)</script>', re.DOTALL)
 
@@ -104,6 +105,7 @@ def _providers(people: pd.DataFrame, day: Day) -> pd.DataFrame:
         **{name: (name, "sum") for name in ("high", "rising", "due")},
         **{name: (name, "mean") for name in ("age", *sorted(means))},
     )
+    table.loc[table["patients"] < FEWEST_DESCRIBED, ["age", *means]] = np.nan
     table = table.loc[sorted(table.index, key=natural_order)].reset_index()
     return table.assign(file=table["provider"].map(file_name))
 

@@ -1,7 +1,7 @@
 // Every provider's panel, with no patient in it.
 const sum = (name) => total(rows.map((row) => row[name]));
 const highest = Math.max(...page.rows.risk);
-const count = (label, name) => ({ label, style: "number", value: (row) => row[name], cell: (row) => whole(row[name]) });
+const count = (label, name) => ({ label, style: "number", value: (row) => row[name], cell: (row) => (row[name] === null ? "" : whole(row[name])) });
 const predictors = page.predictors
   .map(({ label, flag }, n) => ({
     label,
@@ -29,7 +29,7 @@ const columns = [
   count("High or very high", "high"),
   page.since && count("Rising", "rising"),
   page.screenings.length && count("Screening due", "due"),
-  rows[0].age !== null && count("Mean age", "age"),
+  rows.some((row) => row.age !== null) && count("Mean age", "age"),
 ].filter(Boolean);
 
 $("cards").append(

@@ -225,6 +225,9 @@ class Patient:
         stays, fills = list(filter(_is_stay, self.seen("stays", t))), self.seen("fills", t)
         score = max(((r.day, r.value) for r in self.seen("scores", t)), default=(0, None))[1]
         period = (t - min((r.day for r in fills), default=t)).days + 1
+        followed_to = min(
+            t + timedelta(FOLLOW_UP), (self.record(date.max).died or END) + timedelta(31)
+        )
         eligible = len({r.day for r in fills}) > 1 and period >= 91
         return {
             "patient": self.id,
@@ -243,9 +246,7 @@ class Patient:
             "pdc": _covered_days(fills, t) / period if eligible else None,
             "covered": _covered_days(self.seen("fills", t, 60), t) / 60,
             "ward": self.record(t).ward,
-            "y": int(
-                any(_is_stay(r) and 0 < (r.day - t).days <= FOLLOW_UP for r in self.rows["stays"])
-            ),
+            "y": int(any(_is_stay(r) and t < r.day <= followed_to for r in self.rows["stays"])),
         }
 
 

@@ -28,6 +28,8 @@ def cohort(**keys):
         {"id": [*ids, 3, 3, 4], "day": ["2020-03-01"] * len(ids) + ["2020-03-05"] * 3}
     )
     visits["kind"] = ["visit"] * (len(ids) + 1) + ["referral", "screen"]
+    days = pd.date_range("2019-01-01", "2020-03-05").repeat(99).strftime("%Y-%m-%d")
+    visits = pd.concat([visits, pd.DataFrame({"id": 30, "day": days, "kind": "other"})])
     return cm.Cohort(
         **{
             "patient": "id",
@@ -169,7 +171,7 @@ def test_a_refresh_keeps_granted_access_and_a_failed_one_changes_nothing(
     ]
 
     before = {file.name: file.read_bytes() for file in site.iterdir()}
-    with pytest.raises(cm.InputError, match="ends on 2020-03-05"):
+    with pytest.raises(cm.InputError, match="no rows from 2020-03"):
         cm.write_dashboard(cohort(), MODEL, site, as_of="2020-05-01")
     with pytest.raises(cm.InputError, match="could not be trusted"):
         cm.write_dashboard(cohort(), MODEL.changed(problems=["No."]), site, as_of="2020-03-08")
@@ -182,6 +184,15 @@ def test_a_refresh_keeps_granted_access_and_a_failed_one_changes_nothing(
         cm.write_dashboard(cohort(), MODEL, site, as_of="2020-03-08")
     assert {file.name: file.read_bytes() for file in site.iterdir()} == before
     assert list(tmp_path.iterdir()) == [site]
+
+
+def test_a_patient_goes_to_this_years_provider(tmp_path):
+    people = pd.DataFrame(
+        {"id": 3, "year": [2019, 2020], "score": [1, 2], "doctor": ["Old", "New"]}
+    )
+    keys = {"patients": {"table": people, "year": "year"}, "dashboard": {"provider": "doctor"}}
+    cm.write_dashboard(cohort(**keys, most_faulty=1), MODEL, tmp_path / "site", as_of="2020-03-05")
+    assert [file.name for file in tmp_path.glob("site/provider-*")] == [file_name("New")]
 
 
 def test_the_commands_go_from_records_to_dashboard(tmp_path, monkeypatch, capsys):

@@ -94,6 +94,10 @@ def test_identifiers_dates_and_copies_never_slip_in():
         "seen_text": days.strftime("%d/%m/%Y"),
         "seen_number": days.strftime("%Y%m%d").astype(int),
         "year": days.year,
+        "pid": rng.choice(rng.integers(10**5, 10**6, 500), 4000),
+        "admitted_on": 43_000 + rng.integers(700, size=4000),
+        "cause": np.where(table.admitted, rng.integers(300, size=4000).astype(str), "alive"),
+        "wait": np.where(table.admitted & (rng.random(4000) < 0.8), rng.gamma(2, 9, 4000), np.nan),
         "stayed": table.admitted.map({0: "no", 1: "yes"}),
         "nights": table.admitted * rng.integers(1, 30, 4000),
         "bill": np.where(table.admitted, rng.gamma(2, 900, 4000), np.nan),
@@ -101,6 +105,10 @@ def test_identifiers_dates_and_copies_never_slip_in():
     }
     fine = {"cost": rng.lognormal(9, 1, 4000).round(), "num_drugs": rng.poisson(30, 4000)}
     fine |= {"steroid": rng.integers(2, size=4000), "source_id": rng.integers(1, 4, 4000)}
+    fine |= {
+        "cost_to_date": fine["cost"] / 3 + table.age,
+        "days_since": rng.integers(730, size=4000),
+    }
     fit = cm.RiskModel("admitted ~ .").fit(table.assign(**unfit, **fine))
     left_out = {term for term, why in statuses(fit).items() if why.startswith("looks like")}
     assert left_out == {*unfit, "patient"}
@@ -108,6 +116,39 @@ def test_identifiers_dates_and_copies_never_slip_in():
     assert 'group = "patient"' in " ".join(fit.summary["cautions"])
     named = cm.RiskModel("admitted ~ . + year").fit(table.assign(year=days.year))
     assert not statuses(named)["year"].startswith("looks like")
+
+
+def test_letters_are_not_taken_for_yes_and_no():
+    table = patients().replace({"sex": {"M": "N", "X": "Y"}})
+    assert cm.RiskModel(**STUDY).fit(table).model.categories["sex"].levels == ["F", "N", "Y"]
+
+
+def test_sites_of_unlike_rates_as_folds_do_not_turn_the_ranking():
+    rng, site = np.random.default_rng(0), np.arange(5000) % 5
+    table = pd.DataFrame({"site": site, "x": rng.normal(size=5000)})
+    table["y"] = rng.logistic(size=5000) < 0.4 * table.x + 0.7 * site - 3
+    fit = cm.RiskModel("y ~ x").fit(table, folds="site", se_rule=0)
+    assert fit.summary["c_statistic"] == pytest.approx(
+        fit.summary["apparent_c_statistic"], abs=0.01
+    )
+
+
+def test_validation_reads_outcomes_and_groups_as_training_did():
+    table = patients().replace({"admitted": {0: "home", 1: "in"}})
+    keys = {"event": {"admitted": "in"}, "missing": "?", "incomplete": "drop"}
+    model = cm.RiskModel(**STUDY, **keys)
+    saved, later = (
+        model.fit(table).model,
+        table.assign(admitted=table.admitted.mask(table.index < 99, "?")),
+    )
+    once = saved.validate(later, missing={"age": -9}, incomplete="drop").performance()
+    twice = saved.validate(pd.concat([later, later]), incomplete="drop").performance()
+    assert once.n[0] == 3901
+    assert twice.c_lower[0] == pytest.approx(once.c_lower[0], abs=1e-3)
+    with pytest.raises(cm.InputError, match="training lacked in 99 rows"):
+        saved.validate(later.replace({"admitted": {"?": "inpatient"}}))
+    with pytest.raises(cm.InputError, match="is the training table"):
+        model.fit(table, validation=table)
 
 
 def test_rare_constant_and_repeated_candidates_are_listed():

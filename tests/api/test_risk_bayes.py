@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from scipy.special import expit, logsumexp
 
 import casemix as cm
+from casemix.diagnostics.risks import posterior_to_save
 from casemix.fitting import risk_posterior
 
 
@@ -60,6 +61,16 @@ def test_patients_get_intervals_that_agree_with_the_draws(tmp_path):
     eta = scored.assign(Intercept=1)[draws.term.values].to_numpy() @ np.vstack(draws.values).T
     limits = -np.log(1 / scored[["risk_lower", "risk_upper"]].to_numpy().T - 1)
     assert np.abs((limits - np.quantile(eta, [0.025, 0.975], axis=1)) / eta.std(1)).mean() < 0.1
+
+
+def test_a_skewed_posterior_is_saved_as_draws():
+    rng, x = np.random.default_rng(0), sparse.csc_array(np.linspace(-2, 2, 50)[:, None])
+    normal = rng.normal(size=(2000, 2))
+    assert list(posterior_to_save(normal, x)) == ["covariance"]
+    saved = posterior_to_save(skewed := np.exp(normal), x)
+    model = cm.RiskScore(intercept=0, terms=[{"term": "x"}], **saved)
+    lower = model.predict(pd.DataFrame({"x": [2]})).risk_lower[0]
+    assert lower == pytest.approx(expit(np.quantile(skewed @ [1, 2], 0.025)), abs=0.02)
 
 
 def test_build_gives_the_likelihood_of_every_row():

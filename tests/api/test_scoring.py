@@ -62,6 +62,23 @@ def test_the_sql_gives_the_same_risks_in_postgres(model):
     )
 
 
+def test_the_sql_reads_decimals_booleans_and_short_floats():
+    table = patients().assign(code=lambda t: t.ward.map({"a": 428, "b": 401.9}).fillna(250.01))
+    table = table.assign(smoker=table.smoker == "Yes", bmi=table.bmi.fillna(999)).astype(
+        {"code": "float32"}
+    )
+    model = (
+        cm.RiskModel("admitted ~ C(code) + C(smoker) + bmi", missing=999)
+        .fit(table, se_rule=0)
+        .model
+    )
+    columns = "CAST(code AS DECIMAL(6, 2)) AS code, smoker, CAST(bmi AS DECIMAL(6, 2)) AS bmi"
+    for stored in (duckdb.from_df(table), duckdb.from_df(table).select(columns)):
+        np.testing.assert_allclose(
+            stored.select(model.sql()).df().iloc[:, 0], model.predict(table).risk
+        )
+
+
 def test_odd_names_stay_names_in_sql():
     name, level = 'a"; DROP TABLE t; --', "o'brien\\"
     model = cm.RiskScore.from_coefficients(

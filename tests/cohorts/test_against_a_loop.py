@@ -49,6 +49,7 @@ def test_the_index_date_is_uniform_over_days_of_use_and_follows_the_seed(tmp_pat
         "start": "2010-01-01",
         "end": "2012-06-20",
         "design": "paper",
+        "steady": False,
         "validation": 0.3,
         "patients": {"table": visits[["id"]].drop_duplicates()},
         "tables": {"visits": {"table": visits, "date": "day"}},

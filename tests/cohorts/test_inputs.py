@@ -35,6 +35,7 @@ def simple(rows, people=None, table=None, **keys):
         ("icd9", ["291–293", "780.09"], "291 2939 78009", "290.9 294 7800"),
         ("icd9", ["038", "42"], "0389 38.9 038.0 042", "389 389.1 420"),
         ("icd9", ["E950-E959", "V62.8"], "e950.0 E9599 V6284", "950 E960 V627"),
+        ("icd9", ["29*"], "295.30 290", "029 0290"),
         ("icd9_procedure", ["1.2"], "0124 01.25", "124 12.4"),
         ("icd10", ["F31.0-F31.9", "F1*", "R41.x"], "F310 f31.81 F10.231 R410", "F32 F30.9 F2"),
         ("cpt", ["80361-80365", "0001F-0005F", 100], "80361 80365 0003F 00100", "80366 8036 0003T"),
@@ -189,11 +190,48 @@ def test_the_system_decides_and_what_matches_nothing_is_reported(tmp_path):
     assert dict(codes[["code", "rows"]].values) == {"E950": 1, "E951": 0, "F99": 0}
 
 
-def test_records_that_end_early_cannot_pass_for_no_events(tmp_path):
-    cohort = simple({"id": "a", "day": pd.date_range("2010-01-01", "2011-08-31")})
-    with pytest.raises(cm.InputError, match=r"ends on 2011-08-31.*Outcomes would be missed"):
-        cohort.build(tmp_path / "out")
-    assert not cohort.build(tmp_path / "out", as_of="2011-10-15").trusted
+@pytest.mark.parametrize(
+    "hole", [("2011-09-01", "2012"), ("2011-03-01", "2011-06-01"), ("2009", "2011-05-01")]
+)
+def test_missing_records_cannot_pass_for_no_events(hole, tmp_path):
+    days = pd.Series(pd.date_range("2010-01-01", "2011-12-31"))
+    rows = {"id": "a", "day": days[~days.between(*hole) | (days == "2011-12-20")]}
+    with pytest.raises(cm.InputError, match=r"few or no rows from 20.*outcomes would be missed"):
+        simple(rows).build(tmp_path / "out")
+    assert not simple(rows).build(tmp_path / "out", as_of="2011-12-21").trusted
+    assert simple(rows, table={"steady": False}).build(tmp_path / "allowed").trusted
+    assert not simple({"id": "a", "day": days}).build(tmp_path / "whole").summary["cautions"]
+
+
+def test_a_fill_counts_once_however_it_matches(tmp_path):
+    fills = {"id": "a", "day": ["2011-01-01", "2011-01-21"], "drug": "x", "shop": "s", "supply": 30}
+    table = {"codes": {"shop": "shop", "ndc": "drug"}, "supply": "supply"}
+    keys = {
+        "events": {"rows": [{"ndc": "x"}, {"ndc": "x*"}, {"shop": "s"}]},
+        "features": {"pdc": {"days_covered": "rows"}},
+    }
+    built = simple(fills, table=table, **keys).build(tmp_path / "out", as_of="2011-04-10")
+    assert built.table("scoring").pdc[0] == 0.6
+
+
+def test_keep_comes_first_and_a_value_that_no_row_has_is_named(tmp_path):
+    people = pd.DataFrame({"id": "a", "current": [False, True], "sex": ["M", "F"]})
+    keys = {
+        "patients": {"table": people, "keep": {"current": 1}},
+        "features": {"sex": {"patient": "sex"}, "female": {"patient": "sex", "among": "Female"}},
+    }
+    built = simple({"id": ["a"], "day": "2011-01-01"}, **keys).build(
+        tmp_path / "out", as_of="2011-01-02"
+    )
+    assert list(built.table("scoring").sex) == ["F"]
+    assert "never has 'Female'" in repr(built)
+
+
+def test_files_of_one_table_must_have_the_same_columns(tmp_path):
+    for name in ("dx", "diagnosis"):
+        (tmp_path / f"{name}.csv").write_text(f"id,day,{name}\na,2011-01-01,F20\n")
+    with pytest.raises(cm.InputError, match="Only one of"):
+        simple({}, table={"table": tmp_path / "*.csv"}).build(tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -205,7 +243,7 @@ def test_records_that_end_early_cannot_pass_for_no_events(tmp_path):
         ({}, {"features": {"n": {"count": "row"}}}, "Did you mean 'rows'"),
         ({}, {"features": {"n": {"latest": "rows"}}}, "needs a `value` column"),
         ({}, {"features": {"age": {"any": "rows"}}}, "would name two columns"),
-        ({}, {"events": {"rows": {"icd_9": "1"}}}, "Did you mean 'icd9'"),
+        ({}, {"events": {"rows": {"idc9": "1"}}}, "Did you mean 'icd9'"),
         ({}, {"events": {"rows": {"ccs": 5}}}, "need HCUP's files"),
         ({"codes": {"icd9": "dx"}}, {"events": {"rows": {"icd9": 250.00}}}, "in quotes"),
         ({"codes": {"icd9": "dx"}}, {"events": {"rows": {"icd9": "401"}}}, "match no row"),

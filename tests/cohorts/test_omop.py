@@ -66,7 +66,7 @@ pdc = { days_covered = "drug" }
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "postgres"])
 def test_omop_needs_no_mapping(kind, tmp_path):
-    """Patient 2's stay has not ended by the index date, so it is not coded yet."""
+    """Patient 2's stay has not ended by the index date, so it counts but is not coded yet."""
     tables = {name: pd.read_csv(io.StringIO(text)) for name, text in TABLES.items()}
     database = f'database = "{in_postgres("omop", tables)}"' if kind == "postgres" else ""
     (tmp_path / "omop").mkdir()
@@ -77,6 +77,6 @@ def test_omop_needs_no_mapping(kind, tmp_path):
     found = built.table().drop(columns="index_date").astype({"patient": int}).sort_values("patient")
     assert found.fillna(-1).values.tolist() == [
         [1, 70, "FEMALE", 1, 0, 0.6, 1],
-        [2, 69, "MALE", 0, 1, -1, 0],
+        [2, 69, "MALE", 0, 2, -1, 0],
     ]
     assert "'procedure_occurrence', 'measurement'" in " ".join(built.summary["cautions"])
