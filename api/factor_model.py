@@ -136,5 +136,7 @@ def _scores(panel: Panel, score: xr.DataArray, known: xr.Dataset, verdict: Verdi
     peers = panel.unit_traits.get("peer_group", np.zeros(len(panel.units)))
     labels = {"observed": known["observed"], "peer_group": ("unit", np.asarray(peers))}
     table = score_table(score.assign_coords(labels))
+    some = panel.observations.rated(known["signs"].to_numpy(), 0).ravel()
+    table["status"] = np.select([table["observed"], some], ["rated", "not rated"], "no data")
     # The verdict travels with the scores, which are often passed on alone.
     return table.join(panel.unit_traits, on="unit").assign(trusted=verdict.trusted)

@@ -8,7 +8,7 @@ from casemix.data.results import read_results
 from casemix.factor_fit import FactorFit
 from casemix.latent_class import LatentClassFit
 from casemix.risk_fit import RiskFit
-from casemix.smr import SmrFit
+from casemix.smr import PublishedSmrFit, SmrFit
 
 FITS: dict[str, Any] = {
     "factor": FactorFit,
@@ -23,4 +23,5 @@ def load(folder: str | Path) -> Any:
     summary, tables, idata = read_results(Path(folder).expanduser())
     if summary["model"] not in FITS:
         raise InputError(f"{str(folder)!r} was written by a newer casemix. Upgrade to open it.")
-    return FITS[summary["model"]](summary, tables, idata)
+    published = summary["model"] == "smr" and "estimates" in summary["study"]
+    return (PublishedSmrFit if published else FITS[summary["model"]])(summary, tables, idata)

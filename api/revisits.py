@@ -65,7 +65,9 @@ def _ranked_with_the_rest(
     values[:, :, :n_units, :n_periods] = old.to_numpy()[:, kept]
     observed[:n_units, :n_periods] = old["observed"]
     values[:, :, place] = draws
-    observed[place] |= new.observations.seen.T @ (fit._known["signs"].to_numpy() != 0)
+    observed[place] |= new.observations.rated(
+        fit._known["signs"].to_numpy(), _spec(fit).min_expected
+    )
 
     wanted = np.flatnonzero(new.rows.any(1))
     everyone = xr.DataArray(

@@ -9,13 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from casemix.data.errors import InputError
 from casemix.data.regression import prepare_regression
-from casemix.data.regression_spec import RegressionSpec, SmrSettings
+from casemix.data.regression_spec import SmrSettings, SmrSpec
 from casemix.diagnostics.smr import method_table
 from casemix.diagnostics.verdict import Verdict
 from casemix.fit import Fit, new_summary
 from casemix.fitting.standardise import Method, Standardised
+from casemix.published_smr import published_units
 from casemix.reports.findings import fit_text
-from casemix.reports.smr_findings import headline, smr_findings
+from casemix.reports.smr_findings import funnel_findings, headline, smr_findings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,7 +68,19 @@ class SmrFit(RatioFit):
         return fit_text(headline("Standardised ratios", self.summary), self.summary, [], findings)
 
 
-class SmrModel(RegressionSpec):
+class PublishedSmrFit(RatioFit):
+    def _report(self) -> str:
+        from casemix.reports.smr_report import published_smr_report
+
+        return published_smr_report(self)
+
+    def __repr__(self) -> str:
+        title = f"Standardised ratios of {self.summary['n_units']:,} units, from published counts."
+        findings = {"Findings": funnel_findings(self.summary, self.units())}
+        return fit_text(title, self.summary, [], findings)
+
+
+class SmrModel(SmrSpec):
     """Observed against expected events in each unit, by the standard methods side by side.
 
     >>> import casemix as cm
@@ -77,9 +90,13 @@ class SmrModel(RegressionSpec):
     Settings: ClassVar = SmrSettings
 
     @threadpool_limits.wrap(limits=1, user_api="blas")  # the passes have their own threads
-    def fit(self, data: Any, *, progress: bool = True, **settings: Any) -> SmrFit:
+    def fit(self, data: Any, *, progress: bool = True, **settings: Any) -> Any:
         """Fit a pandas or Polars frame, or a file. It is too quick to show any `progress`."""
         started, checked = time.perf_counter(), SmrSettings(**settings)
+        if self.estimates:
+            units, keys = published_units(self, self.estimates, data)
+            summary = new_summary("smr", self, Verdict(), **keys, **checked.model_dump())
+            return PublishedSmrFit(summary, {"units": units}, xr.DataTree())
         if self.kind == "continuous":
             raise InputError(
                 "A standardised ratio needs events: a binary outcome, a count or a time."

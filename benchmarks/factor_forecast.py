@@ -1,80 +1,101 @@
-"""Forecast the infection table's last year from the earlier ones, beside carrying the last forward.
+"""Forecast 2019's infections from the years before, beside simpler forecasts.
 
 Usage: factor_forecast.py DATA_FOLDER
+
+Every method is told 2019's expected counts and national level.
 """
 
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.optimize import minimize
 
 import casemix as cm
 from casemix.data.stored_panel import stored_panel
 from casemix.fitting.given import GivenShared, between_draws, carried_periods, spread_out
 
-LAST, HELD_OUT = 2019, 2021
+HELD_OUT, KEYS = 2019, ["facility_id", "measure"]
 study = cm.read_study(Path(__file__).parents[1] / "examples/infections.toml")
 table = pd.read_csv(Path(sys.argv[1]) / study.data.name, dtype={"facility_id": str})
-table = table.query("predicted > 0").dropna(subset="observed")
-fit = study.model.changed(unit_data=None).fit(table.query("year <= @LAST"))
-print(
-    fit,
-    f"Diagnostics: {fit.summary['diagnostics_seconds']} of {fit.summary['seconds']} s",
-    sep="\n",
-)
-
-# Scores. The held-out ones are estimates, so each counts by its chance of being in the interval.
-started = time.perf_counter()
-scored = fit.score(table.query("year == @HELD_OUT")).query("not new_unit")
-print(f"Scoring {HELD_OUT} took {time.perf_counter() - started:.0f} s")
-forecast = fit.forecast(HELD_OUT - LAST).query("period == @HELD_OUT").set_index("unit")
-forecast, scored = forecast.loc[scored.unit], scored.set_index("unit")
+table = table.query("predicted > 0 and year >= 2016").dropna(subset="observed")
+past = table.query("year < @HELD_OUT")
+fit = study.model.changed(unit_data=None, keep={}).fit(past)
+print(fit, f"{fit.summary['seconds']} s", sep="\n")
 rng = np.random.default_rng(0)
-later = rng.normal(scored["mean"], scored.sd, (200, len(scored)))
-inside = (later > forecast.lower.values) & (later < forecast.upper.values)
-print(f"Forecast intervals hold {inside.mean():.1%} of the {HELD_OUT} scores' posterior")
-
-# Counts, which need no model to be known. All methods are told the year's national level.
-panel, blank = stored_panel(fit.idata), [(0, 0), (0, 0), (0, 1), (0, 0)]
-(part,) = panel.observations.parts
-part = replace(
-    part, value=np.pad(part.value, blank), precision=np.pad(part.precision, [(0, 0), *blank])
-)
-panel = replace(panel, time=np.append(panel.time, panel.time[-1] + HELD_OUT - LAST))
-carried = carried_periods(panel.observations.seen.any(-1), len(panel.time))
-between = between_draws(spread_out(fit.idata["posterior"].to_dataset(), 400), panel, carried)
-batches = GivenShared([part], 1, part.value.size).batches(between, rng)
-ratio = np.exp(np.concatenate([given.eta[:, 0, :, -1] for given in batches]))
-
-years = (table.query("year == @year") for year in (HELD_OUT, LAST))
-rows = pd.merge(*years, on=["facility_id", "measure"], suffixes=("", "_before"))
-ratio = ratio[
-    :,
-    pd.Index(panel.measure_names).get_indexer(rows.measure),
-    panel.units.get_indexer(rows.facility_id),
-]
 
 
-def national(ratios):
-    totals = rows.assign(own=ratios * rows.predicted).groupby("measure")
-    return (totals["observed"].transform("sum") / totals["own"].transform("sum")).to_numpy()
+def levelled(rows):
+    """With expected counts that add up to the observed ones, in each year and measure."""
+    totals = rows.groupby(["year", "measure"])[["observed", "predicted"]].transform("sum")
+    return rows.assign(predicted=rows.predicted * totals.observed / totals.predicted)
 
 
-counts = rng.poisson(ratio * national(ratio.mean(0)) * rows.predicted.values)
-# Counts are discrete, so a tie is broken at random. A right forecast then covers 95% exactly.
-below, tied = (counts < rows.observed.values).sum(0), (counts == rows.observed.values).sum(0)
-place = (below + rng.random(len(rows)) * (tied + 1)) / (len(counts) + 1)
-print(f"{len(rows):,} counts; 95% intervals cover {np.mean(np.abs(place - 0.5) < 0.475):.1%}")
-for name, ratios in {
-    "forecast": ratio.mean(0),
-    "last value": rows.observed_before / rows.predicted_before,
-    "national average": np.ones(len(rows)),
-}.items():
-    error = rows.observed / rows.predicted - ratios * national(ratios)
-    for least in (0, 5):
-        kept = rows.predicted >= least
-        rms = np.sqrt(np.average(error[kept] ** 2, weights=rows.predicted[kept]))
-        print(f"{name}: error of the ratio {rms:.3f} where {least} or more are expected")
+past = levelled(past)
+last = past.query("year == @HELD_OUT - 1").set_index(KEYS)[["observed", "predicted"]]
+rows = table.query("year == @HELD_OUT").join(last, on=KEYS, how="inner", rsuffix="_last")
+
+
+def by_the_model():
+    """Draws of each row's ratio."""
+    panel, blank = stored_panel(fit.idata), [(0, 0), (0, 0), (0, 1), (0, 0)]
+    (part,) = panel.observations.parts
+    value, precision = np.pad(part.value, blank), np.pad(part.precision, [(0, 0), *blank])
+    panel = replace(panel, time=np.append(panel.time, panel.time[-1] + 1))
+    carried = carried_periods(panel.observations.seen.any(-1), len(panel.time))
+    between = between_draws(spread_out(fit.idata["posterior"].to_dataset(), 1000), panel, carried)
+    engine = GivenShared([replace(part, value=value, precision=precision)], 1, value.size)
+    eta = np.concatenate([given.eta[:, 0, :, -1] for given in engine.batches(between, rng)])
+    measure = pd.Index(panel.measure_names).get_indexer(rows.measure)
+    return np.exp(eta[:, measure, panel.units.get_indexer(rows.facility_id)])
+
+
+def by_gamma(shape, rate):
+    return rng.gamma(np.asarray(shape), 1 / np.asarray(rate), (1000, len(rows)))
+
+
+def by_shrinkage(history):
+    """Each measure by itself, with a gamma prior fitted by maximum likelihood."""
+    sums = history.groupby(KEYS)[["observed", "predicted"]].sum()
+
+    def prior(own):
+        def loss(logs):
+            shape, rate = np.exp(logs)
+            return -stats.nbinom.logpmf(own.observed, shape, rate / (rate + own.predicted)).sum()
+
+        return np.exp(minimize(loss, [1, 1], method="Nelder-Mead").x)
+
+    priors = {measure: prior(own) for measure, own in sums.groupby("measure")}
+    posterior = (
+        np.array(list(map(priors.get, rows.measure))) + rows[KEYS].join(sums, on=KEYS).iloc[:, 2:]
+    )
+    return by_gamma(posterior.observed, posterior.predicted)
+
+
+forecasts = {
+    "the model": by_the_model,
+    "last ratio": lambda: by_gamma(rows.observed_last + 0.5, rows.predicted_last + 0.5),
+    "shrinkage, last year": lambda: by_shrinkage(last.reset_index()),
+    "shrinkage, all years": lambda: by_shrinkage(past),
+}
+scores, observed = {}, rows.observed.to_numpy()
+for name, forecast in forecasts.items():
+    means = forecast() * rows.predicted.to_numpy()
+    means *= levelled(rows.assign(predicted=means.mean(0))).predicted.to_numpy() / means.mean(0)
+    exactly, below = (
+        stats.poisson.pmf(observed, means).mean(0),
+        stats.poisson.cdf(observed - 1, means).mean(0),
+    )
+    # Counts are discrete, so a tie is broken at random. A right forecast then covers exactly.
+    place = np.abs(below + rng.random(len(rows)) * exactly - 0.5)
+    scores[name] = pd.Series(np.log(exactly.clip(1e-12))).groupby(rows.facility_id.values).sum()
+    gain = scores["the model"] - scores[name]
+    print(
+        f"{name}: log score {scores[name].sum() / len(rows):.4f} for each of {len(rows):,} counts; "
+        f"the model gains {gain.sum():.0f} (se {gain.std() * np.sqrt(len(gain)):.0f}); the 50, 80 "
+        f"and 95% intervals cover "
+        f"{', '.join(f'{(place < p / 200).mean():.1%}' for p in (50, 80, 95))}"
+    )

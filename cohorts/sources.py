@@ -13,10 +13,10 @@ from pandas.api.types import infer_dtype
 from pyarrow.parquet import read_schema
 
 from casemix.cohorts import sql
-from casemix.cohorts.dates import TIME_OF_DAY, parse_dates
 from casemix.cohorts.engines import DuckDb, Engine
 from casemix.cohorts.spec import SourceSpec
 from casemix.data.cells import as_text, parse_numbers
+from casemix.data.dates import TIME_OF_DAY, parse_dates
 from casemix.data.errors import InputError, listing, suggestion
 from casemix.data.reading import EXCEL, PARQUET, STATISTICAL, TEXT, fold, read_batches, read_source
 

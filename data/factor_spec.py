@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from casemix.data.errors import listing
+from casemix.data.estimates_spec import Estimates
 from casemix.data.spec import Names, Spec, TableSpec, Values
 
 Serial = Literal["independent", "markov", "nonstationary", "unstructured"]
@@ -42,40 +43,6 @@ class Outcomes(Spec):
             raise ValueError("Only 'count' outcomes have an 'exposure'.")
         if own := set(self.gates) & set(self.names):
             raise ValueError(f"{listing(own)} cannot be its own gate. Give it its own group.")
-        return self
-
-
-class Estimates(Spec):
-    """The columns of a published table with a row for each unit, period and measure."""
-
-    measure: str
-    value: str | None = None
-    se: str | None = None
-    lower: str | None = None
-    upper: str | None = None
-    level: float = Field(default=0.95, gt=0, lt=1)
-    events: str | None = None
-    total: str | None = None
-    expected: str | None = None
-
-    @property
-    def columns(self) -> dict[str, str]:
-        """The numeric columns, by their role."""
-        return self.model_dump(exclude={"measure", "level"}, exclude_none=True)
-
-    @property
-    def size(self) -> str:
-        """The column that `events` are counted against."""
-        return str(self.total or self.expected)
-
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        forms = ["value se", "value lower upper", "events total", "events expected"]
-        if set(self.columns) not in [set(form.split()) for form in forms]:
-            raise ValueError(
-                "Give 'value' with 'se', 'value' with 'lower' and 'upper', 'events' with "
-                f"'total', or 'events' with 'expected'. Found {listing(self.columns) or 'none'}."
-            )
         return self
 
 
@@ -121,6 +88,10 @@ class FactorSpec(TableSpec):
         pi_star, c = (0.25, 0.1) if self.priors == "paper" else (1.0, 0.5)
         return self.loading_prior.pi_star or pi_star, self.loading_prior.c or c
 
+    @property
+    def min_expected(self) -> float:
+        return self.estimates.min_expected if self.estimates else 0
+
     def sign_matrix(self, measures: list[str]) -> np.ndarray:
         """Signs by measure and factor; 0 where a measure is not listed."""
         return np.array([[f.signs.get(m, 0) for f in self.factors.values()] for m in measures])
@@ -131,6 +102,10 @@ class FactorSpec(TableSpec):
             raise ValueError(
                 "Give either [[outcomes]], for a row a patient, or [estimates], for a "
                 "published table."
+            )
+        if self.estimates and not self.estimates.long.measure:
+            raise ValueError(
+                "[estimates] needs `measure`, the column that names them, or `measures`."
             )
         if self.estimates and self.casemix:
             raise ValueError("'casemix' needs patient rows: published estimates come adjusted.")

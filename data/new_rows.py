@@ -15,7 +15,7 @@ from casemix.data.outcomes import read_exposures
 from casemix.data.panel import Design, Panel
 from casemix.data.patients import Patients
 from casemix.data.periods import MAX_PERIODS, period_index, place_periods
-from casemix.data.prepare import check_size, usable_rows
+from casemix.data.prepare import VOLUME, check_size, usable_rows
 from casemix.data.reading import fold, positions
 from casemix.data.table import Table
 from casemix.data.units import first_rows, unit_traits
@@ -36,15 +36,16 @@ def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
     coding, measures = fitted.observations.coding, fitted.observations.measures
     casemix = SafeFormula(spec.casemix or "1", key="casemix", dot=coding.get("columns", []))
     table = Table(data, spec, key=spec.unit)
-    traits = SafeFormula(spec.unit_covariates or "1", key="unit_covariates")
+    formula = spec.unit_covariates or coding.get("unit_covariates", "1")
+    traits = SafeFormula(formula, key="unit_covariates")
     if (positions(table.labels(spec.unit).categories, fitted.units) >= 0).all():
         # The fit knows these units' traits.
         traits, spec = SafeFormula("1", key="unit_covariates"), spec.changed(peer_group=None)
         table.spec = spec
-    needed = [*traits.columns, *filter(None, [spec.peer_group])]
+    needed = [name for name in [*traits.columns, spec.peer_group] if name and name != VOLUME]
     if not table.traits and (lacking := [name for name in needed if name not in table]):
         raise InputError(f"New units need their {listing(lacking)}. Pass them as `unit_data`.")
-    outcomes = usable_rows(spec, table, casemix, traits)
+    outcomes = usable_rows(spec, table, coding, casemix, traits)
 
     units = table.labels(spec.unit)
     period, periods, time = _extended_periods(spec, table, fitted)
@@ -52,7 +53,9 @@ def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
     check_size(spec, len(measures), 0, shape)
     cell, first_row = period * shape[1] + units.codes, first_rows(table, units, traits)
     if spec.estimates:
-        observations = published_observations(table, spec.estimates, cell, shape, measures)
+        observations = published_observations(
+            table, spec.estimates.long, cell, periods, shape[1], coding, measures
+        )
     else:
         design = casemix.design_as_before(coding, table, slice(None), period)
         exposures = read_exposures(table, spec.outcomes)

@@ -10,6 +10,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from casemix.data.suppression import Suppression
+
 ROWS_PER_CHUNK = 128
 CHUNKS_PER_BATCH = 8
 
@@ -31,6 +33,8 @@ class DiscreteRows:
     size: np.ndarray  # (C, n) the exposure, expected count or total
     x: np.ndarray  # (P, C, n)
     correlation: float = 0.0  # probit: a generous bound, which sets the quadrature
+    offset: np.ndarray | None = None  # (C, n) of the linear predictor
+    suppression: Suppression | None = None  # under it, a censored count is -1
 
     @classmethod
     def chunked(
@@ -45,6 +49,8 @@ class DiscreteRows:
         size: np.ndarray,
         x: np.ndarray,
         correlation: float = 0.0,
+        offset: np.ndarray | None = None,
+        suppression: Suppression | None = None,
     ) -> "DiscreteRows":
         """Arrange arrays whose last axis is the row."""
         order = np.argsort(cell, kind="stable")
@@ -68,6 +74,8 @@ class DiscreteRows:
             size=size[row],
             x=x[:, row],
             correlation=correlation,
+            offset=None if offset is None else offset[row],
+            suppression=suppression,
         )
 
 
@@ -158,7 +166,13 @@ class Observations:
     terms: list[str] = field(default_factory=list)
     term_scale: np.ndarray = field(default_factory=lambda: np.ones(0))
     misfits: list[Misfit] = field(default_factory=list)
-    coding: dict = field(default_factory=dict)  # of the casemix terms
+    coding: dict = field(default_factory=dict)  # of the casemix terms, or of a published table
+    expected: np.ndarray | None = None  # (K, T, I) events, in a published table of counts
+
+    def rated(self, signs: np.ndarray, least: float) -> np.ndarray:
+        """(I, T, L): whether a unit has data on a factor, and `least` events expected there."""
+        listed = signs != 0
+        return (self.seen.T @ listed) & (self.expected is None or self.expected.T @ listed >= least)
 
 
 @dataclass(frozen=True)

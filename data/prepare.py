@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 
 from casemix.data.errors import InputError, listing, suggestion
-from casemix.data.estimates import published_observations, set_aside_uninformative
+from casemix.data.estimates import published_observations, relative_volume
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.outcomes import read_exposures, read_outcomes, refuse_redundant
 from casemix.data.panel import Observations, Panel
 from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
+from casemix.data.published_rows import usable_published_rows
 from casemix.data.reading import fold
 from casemix.data.table import Table
 from casemix.data.units import first_rows, unit_labels, unit_traits
 
 MIN_UNITS = 3
+VOLUME, BY_VOLUME, UNITS_FOR_VOLUME = "relative_volume", "log(relative_volume)", 100
 MAX_EFFECTS = 5_000_000  # units x periods x measures
 MAX_COEFFICIENTS = 8_000  # periods x measures x (terms + 2)
 
@@ -30,7 +32,12 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     traits = SafeFormula(spec.unit_covariates or "1", key="unit_covariates")
     if misused := [name for name in casemix.columns if fold(name) in map(fold, roles)]:
         raise InputError(f"`casemix` uses {listing(misused)}, a unit or an outcome. Remove it.")
-    outcomes = usable_rows(spec, table, casemix, traits)
+    coding: dict[str, Any] = {}
+    outcomes = usable_rows(spec, table, coding, casemix, traits)
+    if not spec.unit_covariates and _volume_matters(spec, table):
+        coding["unit_covariates"] = BY_VOLUME
+        traits = SafeFormula(BY_VOLUME, key="unit_covariates")
+        table.notes.append("Scores are shrunk towards those of units with a like volume.")
     refuse_redundant(outcomes, spec.outcomes)
 
     units = table.labels(spec.unit)
@@ -41,8 +48,9 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     if shape[1] < MIN_UNITS:
         raise InputError(f"Column {spec.unit!r} has {shape[1]} units. Comparing needs {MIN_UNITS}.")
     if spec.estimates:
-        check_size(spec, len(table.labels(spec.estimates.measure).categories), 0, shape)
-        observations = published_observations(table, spec.estimates, cell, shape)
+        columns = spec.estimates.long
+        check_size(spec, len(table.labels(str(columns.measure)).categories), 0, shape)
+        observations = published_observations(table, columns, cell, periods, shape[1], coding)
     else:
         design = casemix.design(table, slice(None), period)
         check_size(spec, len(outcomes), len(design.terms), shape)
@@ -61,17 +69,32 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     return Panel(observations, labels, periods, time, unit_design, described, rows, table.account())
 
 
-def usable_rows(spec: FactorSpec, table: Table, *formulas: SafeFormula) -> dict[str, np.ndarray]:
+def usable_rows(
+    spec: FactorSpec, table: Table, coding: dict, *formulas: SafeFormula
+) -> dict[str, np.ndarray]:
     """Refuse or set aside the rows that cannot be used. Returns the patients' outcomes, if any."""
-    keys = [spec.unit, *filter(None, [spec.period])]
-    for name in [*keys, *filter(None, [spec.peer_group])]:
+    for name in filter(None, [spec.unit, spec.period, spec.peer_group]):
         table.require(name)
+    counted = spec.estimates and spec.estimates.long.events and VOLUME not in table
+    if counted:
+        table.frame = table.frame.assign(**{VOLUME: 1.0})  # known only once the rows are
     for formula in formulas:
         formula.require_complete(table)
-    if spec.estimates:
-        set_aside_uninformative(table, spec.estimates, keys)
-        return {}
-    return read_outcomes(table, spec.outcomes)
+    if not spec.estimates:
+        return read_outcomes(table, spec.outcomes)
+    usable_published_rows(table, spec.estimates, spec.unit, spec.period, coding)
+    if counted:
+        volume = relative_volume(table, spec.estimates.long, spec.unit, spec.period, coding)
+        table.frame = table.frame.assign(**{VOLUME: volume})
+    return {}
+
+
+def _volume_matters(spec: FactorSpec, table: Table) -> bool:
+    """One common mean would flatter or wrong the small units, if they differ from the large."""
+    if not (spec.estimates and spec.estimates.long.events):
+        return False
+    units = len(table.labels(spec.unit).categories)
+    return units >= UNITS_FOR_VOLUME and bool(np.log(table.numbers(VOLUME)).std() > 0.2)
 
 
 def check_size(spec: FactorSpec, measures: int, terms: int, shape: tuple[int, int]) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from casemix.data.estimates_spec import Estimates
 from casemix.data.spec import FormulaSpec, SamplerSpec, Spec, as_list
 
 Family = Literal["binary", "continuous", "count", "survival"]
@@ -36,6 +37,32 @@ class RegressionSpec(FormulaSpec):
             raise ValueError(
                 '`time`, the column of follow-up times, goes with family = "survival".'
             )
+        return self
+
+
+class SmrSpec(RegressionSpec):
+    """From patients' rows and a `formula`, or from the published counts that `estimates` names."""
+
+    formula: str = ""
+    estimates: Estimates | None = None
+    period: str | None = None
+    baseline: Literal["peers", "published"] = "peers"
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        if not self.estimates:
+            if self.period or self.baseline != "peers":
+                raise ValueError("`period` and `baseline` go with [estimates].")
+            return self.require_outcome()
+        columns = self.estimates.long
+        if self.formula or self.family or self.exposure or self.time or self.unit_covariates:
+            raise ValueError("Published counts come adjusted, so they take no formula or family.")
+        if not columns.events:
+            raise ValueError(
+                "A standardised ratio needs `events`. For rates, use the factor model."
+            )
+        if self.baseline == "published" and not (columns.expected or columns.expected_rate):
+            raise ValueError("A published baseline needs `expected` or `expected_rate`.")
         return self
 
 

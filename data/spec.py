@@ -96,6 +96,9 @@ class FormulaSpec(TableSpec):
 
     @model_validator(mode="after")
     def _one_outcome(self) -> Self:
+        return self.require_outcome()
+
+    def require_outcome(self) -> Self:
         if "~" not in self.formula or not self.outcome:
             raise ValueError(
                 "`formula` names the outcome and then its casemix: 'died ~ age + sex'."

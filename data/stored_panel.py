@@ -29,8 +29,11 @@ def constant_data(spec: FactorSpec, panel: Panel) -> xr.Dataset:
             "time": ("period", panel.time),
             "crude": (("measure", *CELLS), observations.crude),
             "measured": (("measure", "period"), seen.any(-1)),
-            # A unit is ranked on a factor where it has data on one of the factor's measures.
-            "observed": (("unit", "period", "factor"), seen.T @ (signs != 0)),
+            # A unit is ranked on a factor where it has enough data on the factor's measures.
+            "observed": (
+                ("unit", "period", "factor"),
+                observations.rated(signs, spec.min_expected),
+            ),
             "unit_design": (("unit", "unit_term"), design.x),
             "unit_term_scale": ("unit_term", design.scale),
         },

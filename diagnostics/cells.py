@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import expit, kl_div, ndtr
 
 from casemix.data.panel import DiscreteRows, NormalEstimates
+from casemix.diagnostics.hidden_counts import reported, reported_mean
 
 
 class Estimates:
@@ -46,6 +47,7 @@ class Counts:
         self.measures, self._family, self._cells = rows.measures, rows.family, (*level.shape, units)
         self._cell, self._attenuation = rows.cell[real], attenuation[stratum]
         self._offset = np.einsum("ckp,pcn->kcn", slopes[rows.stratum], rows.x)[:, real]
+        self._offset += 0 if rows.offset is None else rows.offset[real]
         self._shape, self._weight = shape[stratum], rows.weight[real].astype(int)
         y, self._bounded = rows.y[:, real], rows.family in ("probit", "binomial")
         self._size = rows.size[real] * self._weight * (y != 0 if rows.family == "probit" else 1)
@@ -55,7 +57,10 @@ class Counts:
             shape=(level[0].size * units, real.sum()),
         )
 
-        self.observed = self._total(self._weight * y.clip(0)[None])
+        self._rule = rule = rows.suppression
+        self.observed = self._total(
+            self._weight * np.where(y < 0, rule.stand_in if rule else 0, y)[None]
+        )
         self.average = self.expected(np.broadcast_to(level[..., None], self._cells)[None])
         self._trials = self._total(self._size[None])
         without = self._trials - self.observed if self._bounded else np.inf
@@ -79,6 +84,10 @@ class Counts:
         return inverse_link(self._predictor(eta).clip(-30, 20))
 
     def expected(self, eta: np.ndarray) -> np.ndarray:
+        if self._rule:
+            return self._total(
+                reported_mean(self._rule, self._size, self._rate(eta), self._bounded)
+            )
         return self._total(self._size * self._rate(eta))
 
     def replicate(self, eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -90,12 +99,16 @@ class Counts:
             events = np.add.reduceat(1.0 * (latent > 0), self._weight.cumsum() - self._weight, -1)
             return self._total(events * (self._size > 0))
         rate = self._rate(eta)
-        if self._bounded:
-            return self._total(rng.binomial(self._size.astype(int), rate))
         if self._family == "negative_binomial":
             size = self._weight / self._shape.clip(1e-7)
             rate *= rng.gamma(size, 1 / size, rate.shape)
-        return self._total(rng.poisson(self._size * rate))
+        if self._bounded:
+            counts = rng.binomial(self._size.astype(int), rate)
+        else:
+            counts = rng.poisson(self._size * rate)
+        if self._rule:
+            counts = reported(self._rule, counts, self._size, rate, self._bounded, rng)
+        return self._total(counts)
 
     def deviance(self, values: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self._deviance(values, self.expected(eta))

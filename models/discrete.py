@@ -5,6 +5,7 @@ Shapes: the linear predictors ξ and outcomes y are (k, chunks, n); `size` and t
 """
 
 from functools import reduce
+from itertools import accumulate
 from operator import mul
 
 import numpy as np
@@ -20,9 +21,9 @@ FAR = 20.0  # Φ(-FAR) is 1e-89: nothing in practice, yet its derivatives do not
 def log_kernel(rows: DiscreteRows, xi: Tensor, shape: Tensor, y: Tensor, size: Tensor) -> Tensor:
     match rows.family:
         case "poisson":  # y ~ Poisson(size · exp ξ)
-            return y[0] * xi[0] - size * pt.exp(xi[0])
+            return _count(rows, xi[0], y[0], size, log_zero=-size * pt.exp(xi[0]))
         case "binomial":  # y ~ Binomial(size, logit⁻¹ ξ)
-            return y[0] * xi[0] - size * pt.softplus(xi[0])
+            return _count(rows, xi[0], y[0], size, log_zero=-size * pt.softplus(xi[0]))
         case "negative_binomial":
             return _negative_binomial(xi[0] + pt.log(size), shape, y[0])
         case "probit":  # its shape is log(1 + τ²), in which it is nearly quadratic
@@ -30,7 +31,7 @@ def log_kernel(rows: DiscreteRows, xi: Tensor, shape: Tensor, y: Tensor, size: T
 
 
 def log_constant(rows: DiscreteRows) -> np.ndarray:
-    y, size = rows.y[0], rows.size
+    y, size = rows.y[0].clip(0), rows.size  # which makes it 0 for a censored count
     match rows.family:
         case "poisson":
             return xlogy(y, size) - gammaln(y + 1)
@@ -40,6 +41,26 @@ def log_constant(rows: DiscreteRows) -> np.ndarray:
             return -gammaln(y + 1)
         case "probit":
             return np.zeros_like(y)
+
+
+def _count(rows: DiscreteRows, xi: Tensor, y: Tensor, size: Tensor, log_zero: Tensor) -> Tensor:
+    """Under suppression: P(hidden) for a censored count,
+    or P(y) / P(shown) in a truncated table."""
+    kernel, rule = y * xi + log_zero, rows.suppression
+    if rule is None:
+        return kernel
+    odds, binomial = pt.exp(pt.clip(xi, -FAR, FAR / 2)), rows.family == "binomial"
+    steps = [odds * pt.maximum(size - j * binomial, 0) / (j + 1) for j in range(rule.below + 1)]
+    terms = list(accumulate(steps, mul, initial=1))  # P(j) / P(0)
+    hidden = sum(terms[rule.first : rule.below])
+    log_hidden = log_zero + pt.log(hidden)
+    if rule.censored:
+        return pt.where(y < 0, log_hidden, kernel)
+    log_shown = pt.log1mexp(pt.minimum(log_hidden, -1e-14))
+    if rule.first == 0:  # where nearly all are hidden, 1 - P(hidden) has no digits left
+        tail = terms[rule.below] + terms[rule.below + 1] * (1 + steps[-1])
+        log_shown = pt.where(tail < 1e-8 * hidden, log_zero + pt.log(tail), log_shown)
+    return kernel - log_shown
 
 
 def _negative_binomial(log_mean: Tensor, dispersion: Tensor, y: Tensor) -> Tensor:

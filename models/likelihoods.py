@@ -48,6 +48,8 @@ class DiscreteLikelihood:
     def predictor(self, attenuated: Tensor, slopes: Tensor) -> Tensor:
         """ξ of every row (eq. 2.1), from attenuated effects of shape (k, strata, I)."""
         xi = attenuated.reshape((len(self.measures), -1))[:, data(self.rows.cell)]
+        if self.rows.offset is not None:
+            xi += data(self.rows.offset)
         if len(self.rows.x):
             x = data(self.rows.x.transpose(1, 0, 2))
             xi += (slopes[data(self.rows.stratum)] @ x).transpose(1, 0, 2)

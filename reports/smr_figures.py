@@ -20,7 +20,7 @@ DISPUTED_SHOWN = 40
 def plot_funnel(units: pd.DataFrame) -> Plot:
     """The limits are each unit's own, so they are not quite smooth."""
     figure, (axis,) = panels(1, 5.2)
-    rows = units.sort_values("precision")
+    rows = units[units["flag"] != "not rated"].sort_values("precision")
     precision, flagged = rows["precision"].clip(1e-3), rows["flag"].isin(["better", "worse"])
     for level, name, style in [("95", "95% limits", ":"), ("998", "99.8% limits", "-")]:
         for side in ("lower", "upper"):

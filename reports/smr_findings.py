@@ -25,13 +25,21 @@ def funnel_sentence(units: pd.DataFrame) -> str:
     )
 
 
-def smr_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
-    findings = [funnel_sentence(tables["units"])]
+def funnel_findings(summary: dict[str, Any], units: pd.DataFrame) -> list[str]:
+    rated = units["flag"] != "not rated"
+    findings = [funnel_sentence(units[rated])]
+    if not rated.all():
+        findings.append(f"{(~rated).sum():,} units have too few events expected to be rated.")
     if summary["tau_squared"] > 0:
         findings.append(
             f"The limits are widened for overdispersion (φ = {summary['phi']:.1f}), so they pick "
             "out only units that stand apart from how the others vary."
         )
+    return findings
+
+
+def smr_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
+    findings = funnel_findings(summary, tables["units"])
     findings.append(
         f"Reliability is {summary['reliability']:.2f}: that share of the ratios' variance is "
         "differences between units, and the rest is chance."

@@ -9,7 +9,7 @@ from casemix.diagnostics.smr import METHODS
 from casemix.reports.class_findings import class_findings, method_sentences, withheld_sentences
 from casemix.reports.page import render
 from casemix.reports.smr_figures import SCALES
-from casemix.reports.smr_findings import smr_findings
+from casemix.reports.smr_findings import funnel_findings, smr_findings
 
 
 def smr_report(fit: Any) -> str:
@@ -28,6 +28,13 @@ def smr_report(fit: Any) -> str:
         methods=METHODS,
         terms=terms.assign(**np.exp(terms[["estimate", "lower", "upper"]])),
     )
+
+
+def published_smr_report(fit: Any) -> str:
+    units = fit.units()
+    order = units.assign(last=units["flag"] == "not rated").sort_values(["last", "smr"])
+    figures, findings = {"funnel": fit.plot_funnel()}, funnel_findings(fit.summary, units)
+    return render("published_smr_report.html", fit.summary, figures, findings=findings, units=order)
 
 
 def latent_class_report(fit: Any, tables: dict[str, pd.DataFrame]) -> str:

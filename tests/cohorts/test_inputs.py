@@ -9,7 +9,7 @@ import pytest
 import casemix as cm
 from casemix.cohorts.code_files import ccs_links
 from casemix.cohorts.codes import matches
-from casemix.cohorts.dates import parse_dates
+from casemix.data.dates import parse_dates
 
 
 def simple(rows, people=None, table=None, **keys):

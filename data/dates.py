@@ -10,6 +10,7 @@ from casemix.data.errors import InputError
 CLEAR = ["%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d%b%Y", "%Y %b %d"]
 DAY_FIRST, MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 STRAY = 0.01  # the share of rows that may contradict a column's order of day and month
+SAY_WHICH = 'Say which for that table: date_format = "%d/%m/%Y" or "%m/%d/%Y".'
 TIME_OF_DAY = "[ T:][0-9]?[0-9]:[0-9][0-9].*$"
 
 
@@ -20,7 +21,9 @@ def _days(text: pd.Series, layout: str) -> pd.Series:
     ).dt.days
 
 
-def parse_dates(text: pd.Series, rows: np.ndarray, layout: str | None, where: str) -> pd.Series:
+def parse_dates(
+    text: pd.Series, rows: np.ndarray, layout: str | None, where: str, cure: str = SAY_WHICH
+) -> pd.Series:
     """Days from 1970 for each spelling, which so many `rows` have; NaN where it is no date."""
     if layout:
         try:
@@ -49,7 +52,6 @@ def parse_dates(text: pd.Series, rows: np.ndarray, layout: str | None, where: st
     if differ.any() and min(only_day, only_month) >= STRAY * max(only_day, only_month):
         raise InputError(
             f"{where} has {rows @ differ:,} dates that could be day-first or month-first, such as "
-            f'{text[differ].iloc[0]!r}. Say which for that table: date_format = "%d/%m/%Y" or '
-            f'"%m/%d/%Y".'
+            f"{text[differ].iloc[0]!r}. {cure}"
         )
     return days.fillna(by_day if only_day >= only_month else by_month)
