@@ -148,10 +148,10 @@ def _usable_counts(table: Table, columns: Estimates, period: str | None, coding:
         np.isnan(counts) & ~censored,
         f"no value for {events}, and too large to be suppressed" if rule.censored else blank,
     )
-    table.notes.append(
-        f"{censored.sum():,} blank counts are taken as suppressed: from {rule.first} to "
-        f"{below - 1}."
-        if rule.censored
-        else f"Counts under {below} are suppressed. Each count that is shown is judged given that it "
-        "is shown, so a small unit gets no blame for reaching the threshold."
+    note = (
+        f"Counts under {below} are suppressed. Each count that is shown is judged given that it is "
+        "shown, so a small unit gets no blame for reaching the threshold."
     )
+    if rule.censored:
+        note = f"{censored.sum():,} blank counts are taken as from {rule.first} to {below - 1}."
+    table.notes.append(note)

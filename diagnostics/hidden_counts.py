@@ -43,7 +43,7 @@ def reported_mean(
     else:  # where nearly all are hidden, a count that is shown is at the threshold
         shown = 1 - hidden
         mean[near] = np.where(shown > 1e-9, (mean[near] - total) / shown.clip(1e-9), rule.below)
-    return mean
+    return mean.clip(1e-15)
 
 
 def reported(

@@ -50,7 +50,7 @@ def _count(rows: DiscreteRows, xi: Tensor, y: Tensor, size: Tensor, log_zero: Te
     if rule is None:
         return kernel
     odds, binomial = pt.exp(pt.clip(xi, -FAR, FAR / 2)), rows.family == "binomial"
-    steps = [odds * pt.maximum(size - j * binomial, 0) / (j + 1) for j in range(rule.below + 1)]
+    steps = [odds * pt.maximum(size - j * binomial, 0) / (j + 1) for j in range(rule.below + 5)]
     terms = list(accumulate(steps, mul, initial=1))  # P(j) / P(0)
     hidden = sum(terms[rule.first : rule.below])
     log_hidden = log_zero + pt.log(hidden)
@@ -58,7 +58,7 @@ def _count(rows: DiscreteRows, xi: Tensor, y: Tensor, size: Tensor, log_zero: Te
         return pt.where(y < 0, log_hidden, kernel)
     log_shown = pt.log1mexp(pt.minimum(log_hidden, -1e-14))
     if rule.first == 0:  # where nearly all are hidden, 1 - P(hidden) has no digits left
-        tail = terms[rule.below] + terms[rule.below + 1] * (1 + steps[-1])
+        tail = sum(terms[rule.below :])
         log_shown = pt.where(tail < 1e-8 * hidden, log_zero + pt.log(tail), log_shown)
     return kernel - log_shown
 

@@ -36,7 +36,7 @@ def test_events_and_missing_codes():
     np.testing.assert_array_equal(read.binary("back"), [1, 0, 0, np.nan, 1])
     np.testing.assert_array_equal(read.binary("died"), [1, 0, 1, 0, np.nan])
     np.testing.assert_array_equal(read.numbers("code"), [1, 2, 2, np.nan, 1])
-    assert "'NO', '>30' count as no event" in read.notes[0]
+    assert "'>30', 'NO' count as no event" in read.notes[0]
     assert not table(missing={"code": "?"}).blank("back").any()
     with pytest.raises(InputError, match="Did you mean '<30'"):
         table(event={"back": "< 30"}).binary("back")
