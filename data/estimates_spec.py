@@ -59,7 +59,7 @@ class Estimates(Columns):
             return self
         roles = next(iter(self.measures.values())).columns
         return self.changed(
-            measures={}, measure="(measure)", **{role: f"({role})" for role in roles}
+            measures={}, measure="the measure", **{role: f"each measure's {role}" for role in roles}
         )
 
     @model_validator(mode="after")

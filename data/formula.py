@@ -242,5 +242,9 @@ def _is_modest(node: ast.expr) -> bool:
 def other_columns(table: Table, used: Iterable[str | None]) -> list[str]:
     """What `.` stands for: the columns with no other role that `exclude` does not name."""
     spec = table.spec
-    taken = {fold(name) for name in [*used, *spec.exclude, spec.group, spec.peer_group] if name}
+    taken = {
+        fold(name)
+        for name in [*used, *spec.exclude, spec.group, spec.peer_group, spec.unit_name]
+        if name
+    }
     return [name for name in table.frame.columns if fold(name) and fold(name) not in taken]

@@ -31,6 +31,7 @@ def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
             for kind, listed in [("keep", spec.keep), ("drop", spec.drop)]
         },
         exclude=[],
+        unit_name=None,
         group=None,
     )
     coding, measures = fitted.observations.coding, fitted.observations.measures

@@ -31,7 +31,7 @@ class RiskSpec(FormulaSpec, ValidationSpec):
 
     @model_validator(mode="after")
     def _no_units(self) -> Self:
-        for key in ("unit_data", "unit_covariates", "peer_group"):
+        for key in ("unit_data", "unit_name", "unit_covariates", "peer_group"):
             if getattr(self, key) is not None:
                 raise ValueError(
                     f"A risk model compares no units, so it has no `{key}`. Join their traits to "

@@ -69,6 +69,7 @@ class TableSpec(Spec):
     exclude: Names = []
     group: str | None = None
     unit_data: Any = None
+    unit_name: str | None = None
     unit_covariates: str | None = None
     peer_group: str | None = None
     incomplete: Literal["refuse", "drop"] = "refuse"

@@ -36,6 +36,10 @@ def unit_traits(table: Table, units: pd.Index, first_row: np.ndarray) -> pd.Data
         if "name" in table.traits:
             names = as_text(table.traits.column("name")).set_axis(listed)
             columns["name"] = names.reindex(units).fillna("").to_numpy()
+    if table.spec.unit_name:
+        columns["name"] = (
+            as_text(table.column(table.spec.unit_name)).fillna("").to_numpy()[first_row]
+        )
     if table.spec.peer_group:
         columns["peer_group"] = np.asarray(table.labels(table.spec.peer_group)[first_row])
     return pd.DataFrame(columns, index=units)

@@ -42,7 +42,9 @@ def test_the_suppressed_likelihood_and_its_replicates_equal_scipys(family, rule)
     rate = np.tile(expit(XI) if binomial else np.exp(XI), (20_000, 1))
     mean = (counts * shown).sum(0)
     mean = mean + rule.stand_in * hidden if rule.censored else mean / shown.sum(0)
-    np.testing.assert_allclose(reported_mean(rule, SIZE, rate[0], binomial), mean, rtol=1e-2, atol=1e-12)
+    np.testing.assert_allclose(
+        reported_mean(rule, SIZE, rate[0], binomial), mean, rtol=1e-2, atol=1e-12
+    )
     draws = reported(rule, own.rvs(rate.shape, rng), SIZE, rate, binomial, rng)
     assert (np.abs(draws.mean(0) - mean) < 4 * draws.std(0) / np.sqrt(len(draws)) + 1e-3).all()
 
