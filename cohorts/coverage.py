@@ -57,7 +57,7 @@ def gaps(events: Events, spec: CohortSpec, as_of: date | None) -> tuple[list[str
     first, last = sql.day(as_of or spec.index_dates[0]), sql.day(as_of or spec.end)
     if not as_of and spec.design == "landmarks":
         last = sql.day(spec.index_dates[-1]) + spec.outcome.days
-    problems, cautions = [], []
+    problems, cautions = list[str](), list[str]()
     for table in (table for table in events.tables if spec.steady and table.spec.steady):
         if table.daily.empty:
             message = f"The table {table.name!r} has no rows up to {as_of or spec.end}."

@@ -97,7 +97,9 @@ def _values(
     value, se = values_and_errors(
         table, columns, list(map(fold, rows.names)), rows.measure, rows.period, coding
     )
-    measures = measures or [_value_measure(*own, coding) for own in rows.by_measure(value, se)]
+    measures = measures or [
+        _value_measure(*own, coding=coding) for own in rows.by_measure(value, se)
+    ]
     centres = np.array([measure.centre for measure in measures])[:, None, None]
     filled = np.where(rows.seen, rows.dense(value), centres)
     part = NormalEstimates(rows.blocks, filled[None], rows.dense(se**-2.0)[None, None])
@@ -108,7 +110,7 @@ def _values(
 
 
 def _value_measure(
-    name: str, value: np.ndarray, se: np.ndarray, period: np.ndarray, coding: dict
+    name: str, value: np.ndarray, se: np.ndarray, period: np.ndarray, *, coding: dict
 ) -> Measure:
     weight = 1 / (se**2 + np.median(se**2))
     level = np.bincount(period, weight * value)[period] / np.bincount(period, weight)[period]

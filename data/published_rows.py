@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from casemix.data.cells import as_text
+from casemix.data.errors import listing
 from casemix.data.estimates_spec import Estimates
 from casemix.data.suppression import (
     Suppression,
@@ -18,7 +19,7 @@ from casemix.data.suppression import (
     refuse_undeclared,
 )
 from casemix.data.table import Table
-from casemix.data.windows import read_windows, refuse_overlap
+from casemix.data.windows import describe_windows, read_windows, refuse_overlap
 
 
 def usable_published_rows(
@@ -37,14 +38,20 @@ def usable_published_rows(
         f"a duplicate of the same {' and '.join(keys)}",
         "Keep one row of each, or name the column that tells them apart as `period` or in `keep`.",
     )
+    units = table.labels(unit).categories
     if columns.value:
         _usable_values(table, columns)
     else:
         _usable_counts(table, columns, period, coding)
+    if len(lost := units.difference(table.labels(unit).categories)):
+        table.notes.append(
+            f"{len(lost):,} units have no usable row, and are left out: {listing(lost)}."
+        )
     if period:
         windows = read_windows(table, columns, period, measure_names(table, columns))
         coding["windows"] = coding.get("windows", {}) | windows
         refuse_overlap(coding["windows"], period)
+        table.notes += describe_windows(windows)
 
 
 def measure_names(table: Table, columns: Estimates) -> pd.Series:
@@ -126,10 +133,10 @@ def _usable_counts(table: Table, columns: Estimates, period: str | None, coding:
     impossible = (table.amounts(size) == 0) & (table.counts(events) > 0)
     table.remove(impossible, f"{size} is 0 although there are events")
     table.remove(table.amounts(size) == 0, f"{size} is 0")
-    if name := columns.expected_rate:
-        rate = table.amounts(name) / columns.per
+    if rates := columns.expected_rate:
+        rate = table.amounts(rates) / columns.per
         cure = "If it is a percentage, add per = 100 under [estimates]."
-        table.refuse((rate <= 0) | (rate >= 1), name, "a rate that is not between 0 and 1", cure)
+        table.refuse((rate <= 0) | (rate >= 1), rates, "a rate that is not between 0 and 1", cure)
     if not (below and hiding):
         coding["suppression"] = None
         return

@@ -56,6 +56,15 @@ def read_windows(table: Table, columns: Estimates, period: str, measures: pd.Ser
     }
 
 
+def describe_windows(windows: Windows) -> list[str]:
+    """A release's label is seldom the time of its patients."""
+    spans = []
+    for period, own in windows.items():
+        days = np.array(list(own.values()), dtype=int).astype("datetime64[D]")
+        spans.append(f"{period} covers {days.min()} to {days.max()}")
+    return [f"{'; '.join(spans)}."] * bool(spans)
+
+
 def refuse_overlap(windows: Windows, period: str) -> None:
     def shared(one: str, other: str) -> float:
         pairs = [(windows[one][m], windows[other][m]) for m in windows[one].keys() & windows[other]]

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from casemix.reports.findings import factor_findings, sampling_sentence
+from casemix.reports.findings import factor_findings, point_sentences, sampling_sentence
 from casemix.reports.model_figures import plot_common_trend
 from casemix.reports.model_findings import LEVEL, check_sentences, comparison_sentences
 from casemix.reports.page import render
@@ -56,6 +56,7 @@ def factor_report(fit: Any, tables: dict[str, pd.DataFrame]) -> str:
         figures["checks"] = fit.plot_checks()
 
     loadings = fit.loadings().sort_values("factor", kind="stable")
+    links = fit.common_trend().groupby("measure")["link"].first()
     return render(
         "factor_report.html",
         summary,
@@ -63,7 +64,8 @@ def factor_report(fit: Any, tables: dict[str, pd.DataFrame]) -> str:
         tables=tables,
         checked=checked,
         level=LEVEL,
-        findings=factor_findings(tables["scores"]),
+        findings=factor_findings(tables["scores"]) + point_sentences(loadings, links),
+        by_size=parameters[parameters["parameter"].str.startswith("unit_slope[")],
         checks=check_sentences(summary, tables),
         comparison=comparison_sentences(tables.get("comparison")),
         sampling=sampling_sentence(summary),

@@ -1,6 +1,7 @@
 """What a fit found, and whether to trust it, in plain words."""
 
 import textwrap
+from math import expm1
 from typing import Any
 
 import pandas as pd
@@ -24,14 +25,31 @@ def factor_findings(scores: pd.DataFrame) -> list[str]:
         rows = rows[rows["period"] == last].sort_values("mean", ascending=False)
         above, below = rows[rows["lower"] > 0], rows[rows["upper"] < 0][::-1]
         text = (
-            f"{factor}{f' in {last}' * several}: of {len(rows):,} units, {len(above):,} above "
-            f"average and {len(below):,} below, by their 95% intervals."
+            f"{factor}{f' in {last}' * several}: of {len(rows):,} units, {len(above):,} better "
+            f"than average and {len(below):,} worse, by their 95% intervals."
         )
-        for word, units in [("Highest", above), ("Lowest", below)]:
+        for word, units in [("Best", above), ("Worst", below)]:
             if len(units):
                 text += f" {word}: {', '.join(unit_names(units.head(3)))}."
+        if "status" in scores:
+            own = scores[(scores["factor"] == factor) & (scores["period"] == last)]
+            if unrated := (own["status"] == "not rated").sum():
+                text += f" Another {unrated:,} have too few events expected to be rated."
         findings.append(text)
     return findings
+
+
+def point_sentences(loadings: pd.DataFrame, links: pd.Series) -> list[str]:
+    """What one point of a score is worth, in the terms of each measure that the factor lists."""
+    sentences = []
+    for factor, rows in loadings[loadings["sign"] != 0].groupby("factor", sort=False):
+        changes = []
+        for measure, mean in zip(rows["measure"][:8], rows["mean"], strict=False):
+            scale = {"log": "", "logit": " in the odds"}.get(links[measure])
+            plain = f"{mean:+.2g}" + " on the probit scale" * (links[measure] == "probit")
+            changes.append(f"{measure} {plain if scale is None else f'{expm1(mean):+.0%}{scale}'}")
+        sentences.append(f"One point more on {factor} goes with: {'; '.join(changes)}.")
+    return sentences
 
 
 def data_sentences(summary: dict[str, Any]) -> list[str]:

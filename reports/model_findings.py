@@ -27,9 +27,10 @@ def _worst_pair(tables: dict[str, pd.DataFrame], across: str) -> tuple[pd.Series
 
 def _across_measures(tables: dict[str, pd.DataFrame]) -> str:
     pair, gap = _worst_pair(tables, "measures")
+    when = f" in {pair['period']}" * (tables["scores"]["period"].nunique() > 1)
     return (
         f"The model misses how some measures go together. At worst, {pair['measure']} and "
-        f"{pair['other_measure']} in {pair['period']} {gap}. Another factor may help."
+        f"{pair['other_measure']}{when} {gap}. Another factor may help."
     )
 
 

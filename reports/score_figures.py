@@ -1,5 +1,6 @@
 """Figures of units' scores and ranks, from tidy tables."""
 
+from textwrap import fill as fill_text
 from typing import Any
 
 import matplotlib as mpl
@@ -143,7 +144,8 @@ def plot_trajectories(scores: pd.DataFrame, units: list[Any], time: pd.Series) -
             axis.scatter(time, rows["mean"], s=14, c=fill, edgecolors=colour, zorder=3)
         axis.axhline(0, color="k", linewidth=0.6)
         axis.set(
-            title=unit_names(own).iloc[0][:22], ylim=(shown["lower"].min(), shown["upper"].max())
+            title=fill_text(unit_names(own).iloc[0], 26, max_lines=2, placeholder="…"),
+            ylim=(shown["lower"].min(), shown["upper"].max()),
         )
         label_periods(axis, time, time.index)
     factors = list(map(str, scores["factor"].unique()))

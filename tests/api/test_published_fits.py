@@ -56,7 +56,7 @@ def test_suppression_leaves_no_trend_with_size(tmp_path):
     fit = cm.load(model.fit(rows, chains=2, draws=600).save(tmp_path / "out"))
     scores = judged(fit, table, truth, 2011)
     assert fit.trusted
-    assert abs(np.polyfit(scores["size"], scores["mean"], 1)[0]) < 0.2  # the naive one's is 0.6
+    assert abs(np.polyfit(scores["size"], scores["mean"], 1)[0]) < 0.2
     assert scores.covered.mean() > 0.9
 
     expected = (rows.n * rows.rate).groupby([rows.hospital, rows.release]).sum()
@@ -64,6 +64,8 @@ def test_suppression_leaves_no_trend_with_size(tmp_path):
     cut = pd.cut(expected, [-1, 0, 8, np.inf], labels=["no data", "not rated", "rated"])
     assert list(status) == list(cut[status.index])
     assert fit.scores().query("status != 'rated'")["rank"].isna().all()
+    flags = pd.read_csv(tmp_path / "out/standings.csv").set_index(["unit", "period"]).flag
+    assert list(flags[status.index] == "not rated") == list(status == "not rated")
 
     unit = expected.groupby("hospital").min().idxmax()
     again = fit.score(rows[rows.hospital == unit].assign(hospital=-1))
