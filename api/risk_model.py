@@ -164,10 +164,8 @@ def _bayes(rows: RiskRows, settings: RiskSettings, progress: Progress) -> _Found
 
     drawn = sample_risk_model(rows, settings, progress)
     draws = np.vstack(list(drawn.posterior["coefficient"].to_numpy()))
-    spread, statistics = (
-        moments(draws),
-        xr.Dataset({"diverging": (("chain", "draw"), drawn.diverging)}),
-    )
+    spread = moments(draws)
+    statistics = xr.Dataset({"diverging": (("chain", "draw"), drawn.diverging)})
     return _Found(
         spread.pop("mean"),
         drawn.held_out,

@@ -36,7 +36,7 @@ def levelled(rows):
 
 past = levelled(past)
 last = past.query("year == @HELD_OUT - 1").set_index(KEYS)[["observed", "predicted"]]
-rows = table.query("year == @HELD_OUT").join(last, on=KEYS, how="inner", rsuffix="_last")
+rows = table.query("year == @HELD_OUT").join(last.add_suffix("_last"), on=KEYS, how="inner")
 
 
 def by_the_model():

@@ -54,26 +54,23 @@ class Builder:
         def source(name: str, own: Any) -> Source:
             return Source(engine, name, own, spec.patient, bool(spec.database))
 
-        people, sources = (
-            source("patients", patient_spec),
-            [source(*pair) for pair in specs.items()],
-        )
+        people, last = source("patients", patient_spec), sql.day(as_of or spec.end)
+        sources = [source(*pair) for pair in specs.items()]
         numbered = all(own.is_number(own.patient) for own in [people, *sources])
         self.patients = load_patients(
             people,
             patient_spec,
             people.identifier(numbered),
             features,
-            sql.day(as_of or spec.end),
+            last,
             spec.seed,
             self.faults,
         )
         tables = [EventTable(own, specs[own.label], own.identifier(numbered)) for own in sources]
-        self.last = sql.day(as_of or spec.end)
         for table in tables:
-            table.check(self.patients.people, self.last, self.faults)
+            table.check(self.patients.people, last, self.faults)
         longest = max(spec.baseline_days, *(feature.days or 0 for feature in features))
-        self.events = Events(tables, self.sets, sql.day(as_of or spec.start) - longest, self.last)
+        self.events = Events(tables, self.sets, sql.day(as_of or spec.start) - longest, last)
         self.features = Features(self.events, self.patients)
         self.design = Design(engine, spec, self.features)
         self.problems, self.cautions = gaps(self.events, spec, as_of)
@@ -173,10 +170,6 @@ class Builder:
 def _kind(feature: Feature) -> pa.DataType | None:
     if feature.is_flag:
         return pa.int8()
-    return (
-        None
-        if feature.patient
-        else pa.float64()
-        if feature.latest or feature.days_covered
-        else pa.int32()
-    )
+    if feature.patient:
+        return None
+    return pa.float64() if feature.latest or feature.days_covered else pa.int32()

@@ -4,6 +4,8 @@ The engine lists each column's distinct codes, Python decides which clauses take
 answer goes back as a small table to join. So codes are read once, and alike on every engine.
 """
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,13 +14,10 @@ import pandas as pd
 from casemix.cohorts import sql
 from casemix.cohorts.codes import ICD, SYSTEMS, system_named
 from casemix.cohorts.event_sets import EventSets
-from casemix.cohorts.faults import Fault, Faults
-from casemix.cohorts.patients import DATE_CURE
+from casemix.cohorts.faults import CURES, Fault, Faults
 from casemix.cohorts.sources import Source
 from casemix.cohorts.spec import Clause, EventsSpec
 from casemix.data.errors import InputError, listing
-
-NUMBER_CURE = "Correct them, or list codes for unknown under `missing`."
 
 
 @dataclass
@@ -55,6 +54,12 @@ class EventTable:
             self.uses = source.engine.keep(f"{self.name}_uses", self.uses[1:-1])
         for system, names in spec.codes.items():
             self.columns += [self._code_column(system, name, name == names[0]) for name in names]
+        stays = re.search("stay|inpatient|admission", f"{self.name} {spec.kind}", re.IGNORECASE)
+        if stays and spec.codes.keys() & {*ICD, "icd"} and not (spec.known or spec.delay):
+            source.cautions.append(
+                f"The diagnoses in {self.name!r} count from the first day of a stay, before anyone "
+                "had coded them. Name the discharge date as `known`."
+            )
 
     @property
     def shape(self) -> dict:
@@ -88,9 +93,8 @@ class EventTable:
         if version:
             named = {text: system_named(text) for text in codes["version"].unique()}
             codes["system"] = codes["version"].astype("str").map(named)
-            if not source.is_omop and (
-                odd := [t for t, own in named.items() if t and own not in SYSTEMS]
-            ):
+            odd = [text for text, own in named.items() if text and own not in SYSTEMS]
+            if odd and not source.is_omop:
                 raise InputError(
                     f"Column {spec.system_column!r} of the table {self.name!r} has {listing(odd)}, "
                     'which names no system. Write 9 or 10, or "ICD9CM" or "ICD10CM".'
@@ -101,12 +105,11 @@ class EventTable:
                 f"{where} holds ICD codes as numbers, which lose their zeros: 038.9 would be read "
                 "as 389. Store it as text."
             )
-        if len(
-            several := codes["written"][icd & codes["written"].str.contains(r"\w\w[;,|/] ?\w\w")]
-        ):
+        several = codes["written"][icd & codes["written"].str.contains(r"\w\w[;,|/] ?\w\w")]
+        if len(several):
             raise InputError(
                 f"{where} has several codes in a cell: {listing(several, 3)}. Give each a column "
-                f"or a row."
+                "or a row."
             )
         # Such as NA or NULL. Some procedures' codes are all letters.
         words = (
@@ -120,7 +123,7 @@ class EventTable:
 
     def check(self, people: str, horizon: int, faults: Faults) -> None:
         """Count the faults, and the rows of each day up to the `horizon`."""
-        source, spec, wanted = self.source, self.spec, self.source.wanted
+        source, wanted = self.source, self.source.wanted
         days = source.engine.frame(
             f"""SELECT day, COUNT(*) AS n, COUNT(wanted) AS wanted FROM (
                 SELECT {self.day} AS day, CASE WHEN {wanted} THEN 1 END AS wanted FROM {source.rows}
@@ -129,81 +132,31 @@ class EventTable:
         self.rows, self.wanted = int(days["n"].sum()), int(days["wanted"].sum())
         days = days[days["day"].between(horizon - 36_500, horizon) & (days["wanted"] > 0)]
         self.daily = days.astype(int).set_index("day")["wanted"].sort_index()
-        date, strangers = (
-            source.text(spec.date),
-            "Check that the tables spell patients alike, leading zeros included.",
-        )
-        found = [
-            Fault("no patient", source.patient, f"{self.identifier} IS NULL", date, ""),
-            Fault(
-                "a date that cannot be read",
-                spec.date,
-                source.unreadable(spec.date, self.day),
-                date,
-                DATE_CURE,
-            ),
-            Fault("no date", spec.date, f"{self.day} IS NULL", "NULL", DATE_CURE),
-            Fault("an unknown patient", source.patient, "p.id IS NULL", date, strangers),
-            Fault("a date before birth", spec.date, f"{self.day} < p.born", date, DATE_CURE),
-        ]
-        if spec.supply:
-            cell = source.text(spec.supply)
-            found += [
-                Fault(
-                    "a negative days' supply", spec.supply, f"{self.supply} < 0", cell, NUMBER_CURE
-                ),
-                Fault(
-                    "no days' supply",
-                    spec.supply,
-                    f"{self.supply} IS NULL",
-                    cell,
-                    "",
-                    "covers no days",
-                ),
-            ]
-        if spec.value:
-            unread = source.unreadable(spec.value, self.value)
-            found.append(
-                Fault(
-                    "a number that cannot be read",
-                    spec.value,
-                    unread,
-                    source.text(spec.value),
-                    NUMBER_CURE,
-                    "left blank",
-                )
-            )
-        if spec.known:
-            unread = source.unreadable(spec.known, self._stamp)
-            found.append(
-                Fault(
-                    "a date that cannot be read",
-                    spec.known,
-                    unread,
-                    source.text(spec.known),
-                    DATE_CURE,
-                    "never known",
-                )
-            )
-        found += [
-            Fault(
-                "a code of no system",
-                spec.system_column,
-                f"{c.version} = '' AND TRIM({c.key}) <> ''",
-                c.key,
-                "Fill in the system.",
-                "the code is not used",
-            )
-            for c in self.columns
-            if c.version and spec.system_column
-        ]
-        if spec.keep or spec.drop:
-            found = [
-                f if f.condition == "FALSE" else f._replace(condition=f"{wanted} AND {f.condition}")
-                for f in found
-            ]
         joined = f"{source.rows} LEFT JOIN {people} AS p ON p.id = {self.identifier}"
+        found = [f for f in self._possible_faults() if f.condition != "FALSE"]
+        found = [f._replace(condition=f"{wanted} AND {f.condition}") for f in found]
         faults.find(self.name, joined, self.identifier, self.wanted, found)
+
+    def _possible_faults(self) -> Iterator[Fault]:
+        """Of a row `s`, whose patient is `p`."""
+        source, spec, date = self.source, self.spec, self.source.text(self.spec.date)
+        yield Fault("no patient", source.patient, f"{self.identifier} IS NULL", date)
+        yield source.unreadable(spec.date, self.day, "date")
+        yield Fault("no date", spec.date, f"{self.day} IS NULL", "NULL", CURES["date"])
+        yield Fault("an unknown patient", source.patient, "p.id IS NULL", date, CURES["patient"])
+        yield Fault("a date before birth", spec.date, f"{self.day} < p.born", date, CURES["date"])
+        if name := spec.supply:
+            cell, cure = source.text(name), CURES["number"]
+            yield Fault("a negative days' supply", name, f"{self.supply} < 0", cell, cure)
+            yield Fault(
+                "no days' supply", name, f"{self.supply} IS NULL", cell, "", "covers no days"
+            )
+        yield source.unreadable(spec.value, self.value, "number", "left blank")
+        yield source.unreadable(spec.known, self._stamp, "date", "never known")
+        for own in self.columns:
+            if own.version and (name := spec.system_column):
+                unnamed, cure = f"{own.version} = '' AND TRIM({own.key}) <> ''", "Fill it in."
+                yield Fault("a code of no system", name, unnamed, own.key, cure, "code not used")
 
     def find(self, sets: EventSets, taken: np.ndarray, first_day: int, last_day: int) -> None:
         """Keep the rows between these days that meet a clause."""
@@ -214,11 +167,8 @@ class EventTable:
             if not c.tables or {self.name, self.spec.kind} & set(c.tables)
         }
         uncoded = [bit for bit, clause in own.items() if not clause.codes]
-        joins, picked, parts = (
-            [],
-            [],
-            {word: [str(sets.mask(uncoded, word))] for word in sets.words},
-        )
+        parts = {word: [str(sets.mask(uncoded, word))] for word in sets.words}
+        joins, picked = [], []
         self.column_bits: dict[int, list[int]] = {}
         for place, column in enumerate(self.columns):
             bits = [b for b, clause in own.items() if column.principal or not clause.principal]

@@ -93,10 +93,8 @@ class Events:
                 place = max(places, key=names_the_drug)  # just one, or a fill would count twice
                 here = kinds[kinds["number"].isin(table.columns[place].codes.index)]
                 lookup = table.source.engine.put("kinds", here)
-                kind, join = (
-                    "COALESCE(k.kind, -1)",
-                    f"LEFT JOIN {lookup} AS k ON k.number = e.code_{place}",
-                )
+                kind = "COALESCE(k.kind, -1)"
+                join = f"LEFT JOIN {lookup} AS k ON k.number = e.code_{place}"
             queries.append(
                 f"""SELECT id, day, known, supply, {kind} AS kind FROM {table.found} AS e {join}
                 WHERE {self.sets.has(bits)}"""

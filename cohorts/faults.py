@@ -10,6 +10,11 @@ from casemix.data.errors import InputError
 
 NAMED = 1000  # rows for each fault of each table
 ALWAYS_BORNE = 10  # faulty rows, however small the table
+CURES = {
+    "date": "Correct them, list codes for unknown under `missing`, or give `date_format`.",
+    "number": "Correct them, or list codes for unknown under `missing`.",
+    "patient": "Check that the tables spell patients alike, leading zeros included.",
+}
 
 
 class Fault(NamedTuple):
@@ -17,7 +22,7 @@ class Fault(NamedTuple):
     column: str | None
     condition: str  # SQL
     value: str  # SQL for the cell at fault
-    cure: str
+    cure: str = ""  # without one, no number of such rows is refused
     consequence: str = "set aside"
 
 

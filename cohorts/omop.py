@@ -175,7 +175,7 @@ class Omop:
         }
         if self._open("drug_exposure"):
             used = (
-                f"a.descendant_concept_id IN (SELECT drug_concept_id "
+                "a.descendant_concept_id IN (SELECT drug_concept_id "
                 f"FROM {self._table('drug_exposure')} AS d)"
             )
             wanted["ingredient"] = "c.concept_name", f"{used} AND c.concept_class_id = 'Ingredient'"

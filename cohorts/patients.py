@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from casemix.cohorts import sql
-from casemix.cohorts.faults import Fault, Faults
+from casemix.cohorts.faults import CURES, Fault, Faults
 from casemix.cohorts.sources import Source
 from casemix.cohorts.spec import Feature, PatientsSpec
 
-DATE_CURE = "Correct them, list codes for unknown under `missing`, or give `date_format`."
 SHOWN = "(shown)"  # the label of a feature that is only for display
 HALF_A_YEAR = 183  # a birth that is only a year is put on 1 July
 
@@ -56,43 +55,22 @@ def load_patients(
     asked = {trait_key(feature): feature for feature in features if feature.patient}
     traits = {f"trait_{n}": _trait(source, feature) for n, feature in enumerate(asked.values())}
 
-    unusable = [
-        Fault("no patient", source.patient, f"{identifier} IS NULL", "NULL", ""),
-        *(
-            Fault(
-                "a date that cannot be read",
-                name,
-                source.unreadable(name, dates[key]),
-                source.text(name),
-                DATE_CURE,
-            )
-            for key, name in names.items()
-            if name
-        ),
-        *(
-            Fault("no date", name, f"{value} IS NULL", source.text(name), DATE_CURE)
-            for name, value in [(stamp, known), (spec.birth, dates["birth"])]
-            if name
-        ),
-    ]
+    unusable = [Fault("no patient", source.patient, f"{identifier} IS NULL", "NULL")]
+    unusable += [source.unreadable(name, dates[key], "date") for key, name in names.items()]
+    for name, value in [(stamp, known), (spec.birth, dates["birth"])]:
+        if name:
+            unusable += [
+                Fault("no date", name, f"{value} IS NULL", source.text(name), CURES["date"])
+            ]
     born = dates["birth"]
     if spec.birth and not source.is_date(spec.birth):
         born += f" - {HALF_A_YEAR} * {sql.flag(f'LENGTH({source.text(spec.birth)}) < 7')}"
     if spec.birth and spec.death:
-        early = f"COALESCE({dates['death']} < {born}, FALSE)"
-        unusable.append(
-            Fault("a death before birth", spec.death, early, source.text(spec.death), DATE_CURE)
-        )
+        early, cell = f"COALESCE({dates['death']} < {born}, FALSE)", source.text(spec.death)
+        unusable += [Fault("a death before birth", spec.death, early, cell, CURES["date"])]
     unread = [
-        Fault(
-            "a number that cannot be read",
-            f.subject,
-            source.unreadable(f.subject, value),
-            source.text(f.subject),
-            "Correct them, or list them under `missing`.",
-            "left blank",
-        )
-        for f, value in zip(asked.values(), traits.values(), strict=True)
+        source.unreadable(feature.subject, value, "number", "left blank")
+        for feature, value in zip(asked.values(), traits.values(), strict=True)
     ]
     total = int(engine.frame(f"SELECT COUNT(*) AS n FROM {source.relation} AS s")["n"].iloc[0])
     faults.find(source.label, source.rows, identifier, total, unusable + unread)

@@ -14,6 +14,7 @@ from pyarrow.parquet import read_schema
 
 from casemix.cohorts import sql
 from casemix.cohorts.engines import DuckDb, Engine
+from casemix.cohorts.faults import CURES, Fault
 from casemix.cohorts.spec import SourceSpec
 from casemix.data.cells import as_text, parse_numbers
 from casemix.data.dates import TIME_OF_DAY, parse_dates
@@ -192,7 +193,7 @@ class Source:
         if len(found) > MOST_SPELLINGS:
             raise InputError(
                 f"{self._where(name)} has over {MOST_SPELLINGS:,} different values. Is it the "
-                f"right column?"
+                "right column?"
             )
         return found.sort_values(list(values), ignore_index=True)
 
@@ -239,11 +240,13 @@ class Source:
         values = parse_numbers(spellings, decimal=self.spec.decimal, semicolons=False)
         return self._looked_up(self.text(name), spellings, pd.Series(np.asarray(values)), "float64")
 
-    def unreadable(self, name: str | None, value: str) -> str:
-        """Whether a cell holds something, and `value` made nothing of it."""
-        if name is None or "meaning" not in value:
-            return "FALSE"
-        return f"({value} IS NULL AND {self.text(name)} IS NOT NULL)"
+    def unreadable(self, name: str | None, value: str, kind: str, then: str = "set aside") -> Fault:
+        """The fault of a cell that holds something, of which `value` made no date or number."""
+        cell = self.text(name) if name else "NULL"
+        parsed = (
+            f"{value} IS NULL AND {cell} IS NOT NULL" if value.endswith(".meaning") else "FALSE"
+        )
+        return Fault(f"a {kind} that cannot be read", name, parsed, cell, CURES[kind], then)
 
     @property
     def rows(self) -> str:

@@ -90,10 +90,8 @@ class _Writer:
         levels = [*known.levels, *known.rare] if isinstance(known, Category) else []
         own = [form for level in levels for form in spellings(level) if level != RARE]
         if len(set(own)) == len(own):  # or else some differ only in letter case or zeros
-            text, values = (
-                exp.func("LOWER", text),
-                [s for value in values for s in spellings(value)],
-            )
+            text = exp.func("LOWER", text)
+            values = [s for value in values for s in spellings(value)]
         listed = map(exp.Literal.string, dict.fromkeys(values))
         return exp.func("COALESCE", text, exp.Literal.string("")).isin(*listed)
 

@@ -130,8 +130,8 @@ def _counts(
 ) -> Observations:
     events, size = table.numbers(str(columns.events)), table.numbers(columns.size)
     rule = Suppression(*coding["suppression"]) if coding["suppression"] else None
-    known = np.nan_to_num(events, nan=rule.stand_in if rule else 0)
     binomial, published = bool(columns.total), published_expected(table, columns)
+    known = np.where(np.isnan(events), rule.stand_in(size, binomial), events) if rule else events
     measures = measures or [
         _count_measure(*own, binomial=binomial) for own in rows.by_measure(known, size)
     ]

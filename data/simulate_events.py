@@ -111,13 +111,11 @@ class _Records:
     """A patient's conditions and severity are fixed, and drive the rate of every kind of event."""
 
     def __init__(self, ids: np.ndarray, start: date, teams: int, rng: np.random.Generator) -> None:
-        self.ids, self.start, self.teams, self.rng, n = (
-            ids,
-            np.datetime64(start),
-            teams,
-            rng,
-            len(ids),
-        )
+        self.ids = ids
+        self.start = np.datetime64(start)
+        self.teams = teams
+        self.rng = rng
+        n = len(ids)
         self.frailty = rng.normal(size=n)
         prevalence, effect = np.array([row[3:] for row in MENTAL]).T
         self.has = (

@@ -22,10 +22,9 @@ class Suppression(NamedTuple):
     below: int
     censored: bool
 
-    @property
-    def stand_in(self) -> float:
-        """For a hidden count, wherever a single number is needed."""
-        return (self.first + self.below - 1) / 2
+    def stand_in(self, size: np.ndarray, binomial: bool) -> np.ndarray:
+        """For a hidden count, wherever a single number is needed: the middle of its range."""
+        return (self.first + np.minimum(self.below - 1, np.where(binomial, size, np.inf))) / 2
 
     def hides(self, counts: np.ndarray) -> np.ndarray:
         return (counts >= self.first) & (counts < self.below)

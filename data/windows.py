@@ -71,10 +71,8 @@ def refuse_overlap(windows: Windows, period: str) -> None:
         shares = ((min(a[1], b[1]) - max(a[0], b[0])) / (a[1] - a[0] + 1) for a, b in pairs)
         return max(shares, default=0)
 
-    periods, disjoint = (
-        sorted(windows, key=lambda p: (max(windows[p].values()), natural_order(p))),
-        list[str](),
-    )
+    periods = sorted(windows, key=lambda p: (max(windows[p].values()), natural_order(p)))
+    disjoint = list[str]()
     for own in reversed(periods):  # the latest release matters most
         if all(shared(own, later) <= SHARED_AT_MOST for later in disjoint):
             disjoint.insert(0, own)

@@ -58,9 +58,8 @@ class Counts:
         )
 
         self._rule = rule = rows.suppression
-        self.observed = self._total(
-            self._weight * np.where(y < 0, rule.stand_in if rule else 0, y)[None]
-        )
+        events = np.where(y < 0, rule.stand_in(self._size, self._bounded) if rule else 0, y)
+        self.observed = self._total(self._weight * events[None])
         self.average = self.expected(np.broadcast_to(level[..., None], self._cells)[None])
         self._trials = self._total(self._size[None])
         without = self._trials - self.observed if self._bounded else np.inf

@@ -39,7 +39,7 @@ def reported_mean(
             hidden, total = hidden + term, total + count * term
         term = term * _ratios(size, rate, count, binomial)
     if rule.censored:
-        mean[near] += rule.stand_in * hidden - total
+        mean[near] += rule.stand_in(size, binomial) * hidden - total
     else:  # where nearly all are hidden, a count that is shown is at the threshold
         shown = 1 - hidden
         mean[near] = np.where(shown > 1e-9, (mean[near] - total) / shown.clip(1e-9), rule.below)
@@ -58,7 +58,7 @@ def reported(
     or drawn again from those that are shown."""
     hidden, counts = rule.hides(counts), counts.astype(float)
     if rule.censored:
-        return np.where(hidden, rule.stand_in, counts)
+        return np.where(hidden, rule.stand_in(size, binomial), counts)
     shown, law = _tail(rule, np.broadcast_to(size, rate.shape)[hidden], rate[hidden], binomial)
     counts[hidden] = shown[(law.cumsum(0)[:-1] < rng.random(law.shape[1])).sum(0)]
     return counts

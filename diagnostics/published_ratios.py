@@ -54,11 +54,9 @@ class Counts(NamedTuple):
         """Of each unit's total."""
         for _, rows in sorted(pd.Series(unit).groupby(unit).indices.items()):
             mean = (self.size[rows] * self.rate[rows]).max()
-            counts, size, rate = (
-                np.arange(mean + 12 * np.sqrt(mean) + 50),
-                self.size[rows, None],
-                self.rate[rows, None],
-            )
+            counts = np.arange(mean + 12 * np.sqrt(mean) + 50)
+            size = self.size[rows, None]
+            rate = self.rate[rows, None]
             laws = (
                 stats.binom.pmf(counts, size, rate)
                 if self.binomial

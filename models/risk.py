@@ -36,10 +36,8 @@ class Prior(NamedTuple):
         shape = self.penalised.shape
         if self.kind == "horseshoe":
             tau = data(self.tau_0) * pm.HalfCauchy("global_scale", 1)
-            local, slab = (
-                pm.HalfCauchy("local_scale", 1, shape=shape),
-                pm.InverseGamma("slab", 2, 2),
-            )
+            local = pm.HalfCauchy("local_scale", 1, shape=shape)
+            slab = pm.InverseGamma("slab", 2, 2)
             s = (1 / (tau * local) ** 2 + 1 / slab) ** -0.5
         else:
             tau = pm.HalfNormal("global_scale", 0.5)

@@ -41,7 +41,7 @@ def test_the_suppressed_likelihood_and_its_replicates_equal_scipys(family, rule)
     binomial, rng = family == "binomial", np.random.default_rng(0)
     rate = np.tile(expit(XI) if binomial else np.exp(XI), (20_000, 1))
     mean = (counts * shown).sum(0)
-    mean = mean + rule.stand_in * hidden if rule.censored else mean / shown.sum(0)
+    mean = mean + rule.stand_in(SIZE, binomial) * hidden if rule.censored else mean / shown.sum(0)
     np.testing.assert_allclose(
         reported_mean(rule, SIZE, rate[0], binomial), mean, rtol=1e-2, atol=1e-12
     )

@@ -137,10 +137,8 @@ def test_validation_reads_outcomes_and_groups_as_training_did():
     table = patients().replace({"admitted": {0: "home", 1: "in"}})
     keys = {"event": {"admitted": "in"}, "missing": "?", "incomplete": "drop"}
     model = cm.RiskModel(**STUDY, **keys)
-    saved, later = (
-        model.fit(table).model,
-        table.assign(admitted=table.admitted.mask(table.index < 99, "?")),
-    )
+    saved = model.fit(table).model
+    later = table.assign(admitted=table.admitted.mask(table.index < 99, "?"))
     once = saved.validate(later, missing={"age": -9}, incomplete="drop").performance()
     twice = saved.validate(pd.concat([later, later]), incomplete="drop").performance()
     assert once.n[0] == 3901

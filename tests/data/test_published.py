@@ -100,10 +100,8 @@ def test_a_wide_table_reads_like_a_long_one(tmp_path):
     measures = {
         m: {role: f"{c} of {m}" for role, c in COLUMNS.items() if c != "measure"} for m in "abcd"
     }
-    found, expected = (
-        panel(tmp_path / "wide.csv", {"measures": measures}, {"missing": "Not Available"}),
-        panel(table),
-    )
+    found = panel(tmp_path / "wide.csv", {"measures": measures}, {"missing": "Not Available"})
+    expected = panel(table)
     np.testing.assert_allclose(found.observations.crude, expected.observations.crude)
     assert [found.account[key] for key in ("rows_read", "rows_used")] == [160, 142]
 
