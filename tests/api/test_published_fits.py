@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from releases import COLUMNS, STUDY, judged, suppressed, yearly
@@ -11,6 +10,7 @@ import casemix as cm
 from casemix.data.panel import DiscreteRows
 from casemix.data.suppression import Suppression
 from casemix.diagnostics.hidden_counts import reported, reported_mean
+from casemix.fitting.graphs import to_jax
 from casemix.models.discrete import log_constant, log_kernel
 
 RULES = [Suppression(first, 11, censored) for first in (0, 1) for censored in (False, True)]
@@ -35,7 +35,7 @@ def test_the_suppressed_likelihood_and_its_replicates_equal_scipys(family, rule)
     )
     rows = DiscreteRows(family, None, None, None, None, y[None], SIZE, None, suppression=rule)
     xi = pt.matrix()
-    kernel = pytensor.function([xi], log_kernel(rows, xi, None, rows.y, SIZE), mode="FAST_COMPILE")
+    kernel = to_jax([xi], log_kernel(rows, xi, None, rows.y, SIZE))
     np.testing.assert_allclose(kernel(XI[None]) + log_constant(rows), expected, atol=1e-4)
 
     binomial, rng = family == "binomial", np.random.default_rng(0)
