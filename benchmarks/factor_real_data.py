@@ -1,6 +1,6 @@
 """The example studies on their public data, and the default against exact NUTS on 200 hospitals.
 
-Usage: factor_real_data.py DATA_FOLDER [infections] [stroke_trial] [exact]
+Usage: factor_real_data.py DATA_FOLDER [EXAMPLE ...] [exact]
 """
 
 import sys
@@ -17,6 +17,7 @@ import casemix as cm
 from casemix.diagnostics.convergence import convergence
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+STUDIES = ["infections", "readmissions", "outcome_of_care", "stroke_trial"]
 
 
 def example(name, data):
@@ -31,7 +32,7 @@ def example(name, data):
 
 def exact(data):
     study = cm.read_study(EXAMPLES / "infections.toml")
-    model = study.model.model_copy(update={"unit_data": None})
+    model = study.model.model_copy(update={"unit_data": None, "keep": {}, "unit_covariates": "1"})
     table = pd.read_csv(data / study.data.name, dtype={"facility_id": str})
     chosen = np.random.default_rng(0).choice(table.facility_id.unique(), 200, replace=False)
     table = table[table.facility_id.isin(chosen)]
@@ -54,5 +55,5 @@ def exact(data):
 
 if __name__ == "__main__":
     data = Path(sys.argv[1]).resolve()
-    for job in sys.argv[2:] or ["infections", "stroke_trial", "exact"]:
+    for job in sys.argv[2:] or [*STUDIES, "exact"]:
         exact(data) if job == "exact" else example(job, data)

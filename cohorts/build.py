@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from casemix.cohorts import sql
 from casemix.cohorts.code_files import ccs_links, drug_links, links
-from casemix.cohorts.coverage import gaps, unclassified_codes, unmatched_events
+from casemix.cohorts.coverage import gaps, newcomers, unclassified_codes, unmatched_events
 from casemix.cohorts.designs import Design
 from casemix.cohorts.engines import Engine
 from casemix.cohorts.event_sets import EventSets, resolved
@@ -79,6 +79,8 @@ class Builder:
         )
         self.cautions += [*unclassified_codes(self.events), *(omop.cautions if omop else [])]
         self.cautions += [caution for own in [people, *sources] for caution in own.cautions]
+        if as_of and patient_spec.year and not patient_spec.known:
+            self.cautions += newcomers(engine, self.patients.versions, as_of)
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -52,6 +52,17 @@ def unclassified_codes(events: Events) -> Iterator[str]:
             )
 
 
+def newcomers(engine: Engine, versions: str, as_of: date) -> Iterator[str]:
+    """With a row for each year, a patient is not known until their first year is over."""
+    first = f"SELECT MIN(known) AS known FROM {versions} GROUP BY id"
+    waiting = f"known > {sql.day(as_of)} AND known <= {sql.day(date(as_of.year, 12, 31))}"
+    if count := engine.frame(f"SELECT COUNT(*) AS n FROM ({first}) AS f WHERE {waiting}")["n"][0]:
+        yield (
+            f"{count:,} patients first have a row for {as_of.year}, and are not scored until it "
+            "ends. If a row is known sooner, give that date as `known`."
+        )
+
+
 def gaps(events: Events, spec: CohortSpec, as_of: date | None) -> tuple[list[str], list[str]]:
     """Problems and cautions. Missing records would pass for patients with no events."""
     first, last = sql.day(as_of or spec.index_dates[0]), sql.day(as_of or spec.end)

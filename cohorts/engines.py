@@ -241,5 +241,9 @@ def open_engine(spec: CohortSpec) -> Iterator[Engine]:
         engine = kind(spec, stack)
         try:
             yield engine
-        except engine.errors as error:
+        except (RuntimeError, *engine.errors) as error:
+            if "interrupted" in str(error).lower():  # DuckDB's answer to Ctrl-C
+                raise KeyboardInterrupt from None
+            if not isinstance(error, engine.errors):
+                raise
             raise InputError(f"The database stopped: {str(error).splitlines()[0][:300]}") from None

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from casemix.data.errors import InputError
 from casemix.data.estimates_spec import Estimates
+from casemix.data.reading import fold
 from casemix.data.table import Table
 
 SCALES: dict[str, Callable] = {"identity": np.positive, "log": np.log, "square root": np.sqrt}
@@ -39,11 +40,11 @@ def values_and_errors(
     for name, rows in rows_of.items() if not columns.se else ():
         three = np.array([given[role][rows] for role in ("lower", "value", "upper")])
         if fitting and (scale := _symmetric_scale(three, name)) != "identity":
-            scales[name] = scale
+            scales[fold(name)] = scale
             table.notes.append(
                 f"The limits of {name} are skewed, so it is modelled by its {scale}."
             )
-        scaled = _scaled(three, scales.get(name, "identity"))
+        scaled = _scaled(three, scales.get(fold(name), "identity"))
         arms = np.ma.masked_invalid(np.diff(scaled, axis=0))
         value[rows], se[rows] = scaled[1], arms.mean(0).filled(0) / ndtri((1 + columns.level) / 2)
     fault = "a standard error that is not positive" if columns.se else "limits that leave no error"
@@ -53,7 +54,7 @@ def values_and_errors(
         deviation = value[rows] - _period_means(value[rows], period[rows])
         if columns.shrunk:
             own = [float(value[rows].mean()), float(np.mean(deviation**2 + se[rows] ** 2))]
-            mean, variance = coding.setdefault("shrinkage", {}).setdefault(name, own)
+            mean, variance = coding.setdefault("shrinkage", {}).setdefault(fold(name), own)
             centre = value[rows] - deviation if rows.sum() >= 30 else mean
             value[rows], se[rows] = _unshrunk(value[rows] - centre, se[rows], variance, centre)
         elif columns.shrunk is None and fitting:

@@ -188,10 +188,13 @@ def test_a_refresh_keeps_granted_access_and_a_failed_one_changes_nothing(
 
 def test_a_patient_goes_to_this_years_provider(tmp_path):
     people = pd.DataFrame(
-        {"id": 3, "year": [2019, 2020], "score": [1, 2], "doctor": ["Old", "New"]}
+        {"id": [3, 3, 4], "year": [2019, 2020, 2020], "score": 1, "doctor": ["Old", "New", "New"]}
     )
     keys = {"patients": {"table": people, "year": "year"}, "dashboard": {"provider": "doctor"}}
-    cm.write_dashboard(cohort(**keys, most_faulty=1), MODEL, tmp_path / "site", as_of="2020-03-05")
+    made = cm.write_dashboard(
+        cohort(**keys, most_faulty=1), MODEL, tmp_path / "site", as_of="2020-03-05"
+    )
+    assert "1 patients first have a row for 2020" in repr(made)
     assert [file.name for file in tmp_path.glob("site/provider-*")] == [file_name("New")]
 
 
