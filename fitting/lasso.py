@@ -14,6 +14,7 @@ from casemix.fitting.lasso_path import Fits
 from casemix.fitting.progress import Progress
 
 LEAST_GAIN, MOST_EXPLAINED = 1e-5, 0.999  # of the null deviance; either ends the default path
+MANY_TERMS, OVERFITTED = 200, 1.1
 LEAST_RISK = 1e-5  # in a held-out deviance
 NOT_CONVERGED = (
     "The path did not converge. A term may separate the outcomes: remove it, or end the path "
@@ -116,6 +117,12 @@ def _follow(
             explained[-1] - explained[-2] < LEAST_GAIN or explained[-1] > MOST_EXPLAINED
         ):
             break
+        if may_stop and fits.rows.size > MANY_TERMS and explained[-1] > 0.3:
+            # Towards separation, each λ costs more than all before it, and none can be chosen.
+            ends = np.array([solutions[0], solutions[-1]])[:, 1:]
+            null, now = _held_out_measure(fits.rows, ends, "deviance").mean(0)
+            if now > OVERFITTED * null:
+                break
     progress.advance(len(grid) - len(solutions))
     return np.array(solutions), np.array(explained)
 

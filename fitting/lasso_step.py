@@ -3,6 +3,7 @@
 import numpy as np
 
 DIRECT_UP_TO = 120  # active terms; beyond this, conjugate gradients cost less than a factorisation
+MOST_GRADIENTS = 30
 DAMPING = 2e-6  # keeps collinear terms solvable. It shortens a step, and moves no optimum
 
 
@@ -37,7 +38,7 @@ def penalised_step(
         inverse = active / diagonal
         direction = inverse * residual
         size = first = residual @ direction
-        for _ in range(len(terms)):
+        for _ in range(MOST_GRADIENTS):
             length = size / (direction @ (bent := times(direction)))
             step, residual = step + length * direction, residual - length * bent
             before, size = size, residual**2 @ inverse
@@ -46,6 +47,7 @@ def penalised_step(
             direction = inverse * residual + size / before * direction
         return step
 
+    gained = 0.0
     for _ in range(20 + 3 * len(b)):
         sign = np.where(b != 0, np.sign(b), -np.sign(slope) * (np.abs(slope) > l1))
         active = ((sign != 0) | free) & ~barred
@@ -54,10 +56,14 @@ def penalised_step(
             break
         while True:
             step = solve(active, residual)
-            crosses = ((b + step) * sign < 0) & ~free
-            move = np.where(crosses, -b, step)
-            bent = times(move)
-            if not crosses.any() or move @ (bent / 2 - residual) < 0:
+            # With many terms, a shorter step that still drops several beats dropping one at a time.
+            for length in (1, 0.5, 0.2, 0.05)[: 1 if len(b) <= DIRECT_UP_TO else None]:
+                crosses = ((b + length * step) * sign < 0) & ~free
+                move = np.where(crosses, -b, length * step)
+                bent = times(move)
+                if gains := not crosses.any() or move @ (bent / 2 - residual) < 0:
+                    break
+            if gains:
                 break
             if (backwards := crosses & (b == 0)).any():
                 active &= ~backwards
@@ -67,4 +73,9 @@ def penalised_step(
             bent = times(move)
             break
         b, slope = b + move, slope + bent
+        gained += (gain := move @ (residual - bent / 2))
+        if (
+            len(b) > DIRECT_UP_TO and gain < 1e-3 * gained
+        ):  # the next gradient will correct the rest
+            break
     return b, float((b - start) @ (slope - first_slope))

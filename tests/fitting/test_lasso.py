@@ -66,6 +66,19 @@ def test_the_whole_path_meets_the_optimality_conditions(kind, seed):
         assert max(beyond.max(), abs(residual.sum())) < allowed
 
 
+def test_a_wide_path_ends_once_it_is_overfitted_and_chooses_as_the_whole_one_does():
+    rng = np.random.default_rng(0)
+    x = 1.0 * (rng.random((600, 220)) < 0.1)
+    y = rng.logistic(size=600) < 1.5 * x[:, :8].sum(1) - 2
+    short = cm.cv_lasso(x, y, folds=3)
+    longer = cm.cv_lasso(
+        x, y, folds=3, lambdas=list(short.lambdas[0] * np.geomspace(1, 1e-4, 100)[:45])
+    )
+    assert short.cv_mean[-1] > short.cv_mean[0]
+    assert len(short.lambdas) < 45
+    assert short.chosen == longer.chosen > 0
+
+
 def test_held_out_predictions_are_those_of_separate_fits():
     table = matrix()[:1500]
     x, rest = table.iloc[:, :24].to_numpy(), (table.fold != 3).to_numpy()
