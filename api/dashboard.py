@@ -42,13 +42,11 @@ class Dashboard:
 
     def __repr__(self) -> str:
         own = self.summary
-        head = "Scored {rows_used:,} patients of {providers:,} providers, as of {as_of}.".format(
-            **own
-        )
+        head = "Scored {rows_used:,} patients of {providers:,} providers, as of {as_of}."
         data = bullets("Data", [*fault_sentences(own), *own["notes"]])
         return "\n\n".join(
             [
-                head,
+                head.format(**own),
                 *bullets("Cautions", own["cautions"]),
                 *data,
                 f"Dashboard: {self.folder / 'index.html'}",
@@ -142,14 +140,8 @@ def write_dashboard(
 
 def _refuse(problems: list[str]) -> None:
     if problems:
-        raise InputError(
-            " ".join(
-                [
-                    "The dashboard was not refreshed, since its risks could not be trusted.",
-                    *problems,
-                ]
-            )
-        )
+        refusal = "The dashboard was not refreshed, since its risks could not be trusted."
+        raise InputError(" ".join([refusal, *problems]))
 
 
 def _vanished(model: RiskScore, predictors: Predictors) -> Iterator[str]:

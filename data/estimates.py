@@ -94,7 +94,9 @@ class _Rows:
 def _values(
     table: Table, columns: Estimates, rows: _Rows, coding: dict, measures: list[Measure] | None
 ) -> Observations:
-    value, se = values_and_errors(table, columns, rows.names, rows.measure, rows.period, coding)
+    value, se = values_and_errors(
+        table, columns, rows.names, rows.measure, rows.period, coding, fitting=not measures
+    )
     measures = measures or [
         _value_measure(*own, coding=coding) for own in rows.by_measure(value, se)
     ]

@@ -24,6 +24,7 @@ def values_and_errors(
     measure: np.ndarray,
     period: np.ndarray,
     coding: dict,
+    fitting: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`measure` indexes `names`. `coding` gets each measure's scale and shrinkage,
     unless it has them."""
@@ -35,7 +36,7 @@ def values_and_errors(
         table.refuse(wrong, str(columns.value), "a value that is not between its limits", cure)
         if one := int(np.isnan(given["lower"] + given["upper"]).sum()):
             table.notes.append(f"{one:,} rows have only one limit, which gives their error.")
-    fitting, scales = "scales" not in coding, coding.setdefault("scales", {})
+    scales = coding.setdefault("scales", {})
     rows_of = {name: rows for index, name in enumerate(names) if (rows := measure == index).any()}
     for name, rows in rows_of.items() if not columns.se else ():
         three = np.array([given[role][rows] for role in ("lower", "value", "upper")])
