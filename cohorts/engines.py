@@ -108,7 +108,6 @@ class DuckDb(Engine):
         self.connection = stack.enter_context(opened)
         self._run("SET enable_progress_bar = false")
         self._run(f"CREATE TEMPORARY MACRO FROM_BASE_16(x) AS {self.from_base_16.format('x')}")
-        self._zone = spec.time_zone
         self._run(f"SET TimeZone = {sql.text(spec.time_zone)}")
 
     def _run(self, statement: str) -> None:

@@ -160,7 +160,7 @@ class EventTable:
 
     def find(self, sets: EventSets, taken: np.ndarray, first_day: int, last_day: int) -> None:
         """Keep the rows between these days that meet a clause."""
-        source, self.taken, self.found = self.source, taken, None
+        source, self.found = self.source, None
         own = {
             bit: c
             for bit, (_, c) in enumerate(sets.clauses)

@@ -112,11 +112,10 @@ def _formula(
         roles = [spec.outcome, spec.weights, spec.site, str(settings.folds), *split_by]
         dot = other_columns(table, roles)
         unfit = suspects(table, dot, training.y)
-    codes = [name for name, why in unfit.items() if why == CODE]
     formula = SafeFormula(text, key="formula", dot=[c for c in dot if unfit.get(c, CODE) == CODE])
     if fold(spec.outcome) in map(fold, formula.columns):
         raise InputError(f"`formula` uses the outcome {spec.outcome!r} as a predictor. Remove it.")
-    if codes := [name for name in codes if name in formula.columns]:
+    if codes := [name for name, why in unfit.items() if why == CODE and name in formula.columns]:
         formula.categorical.update(codes)
         table.notes.append(
             f"By their names {listing(codes, 20)} are codes, so they are categories."
