@@ -52,7 +52,7 @@ def describe(name, done, axes):
 
 if __name__ == "__main__":
     parser = command_line(__doc__, STUDIES)
-    parser.add_argument("--sampler", choices=["nutpie", "numpyro"], default="nutpie")
+    parser.add_argument("--sampler", choices=["numpyro", "nutpie"], default="numpyro")
     options = parser.parse_args()
     size = len(options.studies)
     figure, panels = plt.subplots(

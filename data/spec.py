@@ -34,9 +34,7 @@ class Spec(BaseModel):
         try:
             super().__init__(**arguments)
         except ValidationError as error:
-            raise InputError(
-                "\n".join(map(_explain, filter(_is_a_cause, error.errors())))
-            ) from None
+            raise InputError("\n".join(map(_explain, error.errors()))) from None
 
     def changed(self, **arguments: Any) -> Self:
         """A copy with other arguments, checked like any others."""
@@ -51,10 +49,6 @@ class Spec(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"Unknown key {key!r}. {suggestion(key, cls.model_fields)}")
         return given
-
-
-def _is_a_cause(problem: Any) -> bool:
-    return bool(problem["type"] != "default_factory_not_called")
 
 
 def _explain(problem: Any) -> str:
@@ -139,14 +133,16 @@ class RunSpec(Spec):
 class SamplerSpec(RunSpec):
     """The ``[fit]`` table of a sampled model. What is left out is chosen from the data."""
 
-    sampler: Literal["nutpie", "numpyro"] = Field(
-        default_factory=lambda given: "numpyro" if given.get("device") == "gpu" else "nutpie"
-    )
+    sampler: Literal["numpyro", "nutpie"] = "numpyro"
     chains: int = Field(default=4, ge=2, le=64)
     draws: int | None = Field(default=None, ge=10, le=100_000)
     tune: int = Field(default=200, ge=20, le=100_000)
     target_accept: float = Field(default=0.8, gt=0.5, lt=1)
     budget: float = Field(default=8, ge=1, le=100)
+
+    @property
+    def names_numpyro(self) -> bool:
+        return self.sampler == "numpyro" and "sampler" in self.model_fields_set
 
     @model_validator(mode="after")
     def _sampler_suits_device(self) -> Self:

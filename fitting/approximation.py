@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from casemix.data.panel import DiscreteRows, Observations
-from casemix.fitting.exact_likelihood import Coefficients
 from casemix.fitting.factor_density import FactorDensity, coefficients_at, draw_effects
 from casemix.fitting.laplace import RIVAL_WITHIN, climb, covariance_root
 from casemix.fitting.sites import fit_sites
@@ -25,19 +24,18 @@ class Approximation:
         density: FactorDensity,
         observations: Observations,
         *,
-        noise_shape: tuple[int, int],
         scatter: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
         """`scatter` says how far each unconstrained variable moves in a search for other modes."""
         self.density, self._rng = density, rng
         self._parts = [part for part in observations.parts if isinstance(part, DiscreteRows)]
-        self._zero, self._noise_shape = np.zeros(len(scatter)), noise_shape
-        self._noise_seed = rng.integers(2**62)
+        self._zero = np.zeros(len(scatter))
+        self._seeds = rng.integers(2**62, size=(1, PAIRS))  # the same each round, so they settle
         centres = np.array([measure.centre for measure in observations.measures])
         self._eta = centres[:, None, None] + np.zeros(observations.seen.shape)
         if self._parts:
-            self._fit_sites(coefficients_at(density, self._zero), [0 * self._eta])
+            self._fit_sites([0 * self._eta])
 
         self._settle()
         modes = self._restart(scatter)
@@ -85,18 +83,17 @@ class Approximation:
         return sorted(map(self._climb_from, starts), key=lambda mode: -mode[1])
 
     def _update_sites(self, *, average: bool) -> None:
-        effects = draw_effects(self.density, self._zero, np.zeros(self._noise_shape))
-        mean, deviations = np.asarray(effects.eta), [0 * self._eta]
+        at_mode = np.tile(self._zero, (1, PAIRS, 1))
+        mean = draw_effects(self.density, at_mode[:, :1], self._seeds[:, :1], spread=0)["eta"][0, 0]
+        deviations = [0 * self._eta]
         if average:
-            rng = np.random.default_rng(self._noise_seed)  # the same in each round, so they settle
-            noises = (rng.normal(size=self._noise_shape) for _ in range(PAIRS))
-            draws = [draw_effects(self.density, self._zero, noise).eta for noise in noises]
-            deviations = [sign * (np.asarray(eta) - mean) for eta in draws for sign in (1, -1)]
+            draws = draw_effects(self.density, at_mode, self._seeds)["eta"][0]
+            deviations = [sign * (eta - mean) for eta in draws for sign in (1, -1)]
         self._eta = self._eta + (mean - self._eta).clip(-1, 1)  # Newton overshoots on a link scale
-        self._fit_sites(effects.coefficients, deviations)
+        self._fit_sites(deviations)
 
-    def _fit_sites(self, coefficients: list[Coefficients], deviations: list[np.ndarray]) -> None:
-        sites = []
+    def _fit_sites(self, deviations: list[np.ndarray]) -> None:
+        sites, coefficients = [], coefficients_at(self.density, self.density.origin)
         for rows, exact, own in zip(self._parts, self.density.exact, coefficients, strict=True):
             shape = len(rows.measures), -1, self._eta.shape[-1]
             eta, *others = (a[rows.measures].reshape(shape) for a in [self._eta, *deviations])

@@ -35,9 +35,9 @@ if jax.config.jax_compilation_cache_max_size == -1:
 
 
 def compiled(function: Callable, returns: Sequence[type] = ()) -> Any:
-    """`jax.jit`, for a module's function that is called from the host.
+    """`jax.jit`, for a function whose name and arguments' shapes settle what it computes.
 
-    `returns` are the named tuples in its result. To use it under `vmap`, take `inspect.unwrap`.
+    `returns` are the named tuples in its result. On a CPU it cannot be batched or differentiated.
     """
     for kind in returns:
         export.register_namedtuple_serialization(kind, serialized_name=kind.__name__)

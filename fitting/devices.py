@@ -22,14 +22,14 @@ def on_cpu() -> bool:
 
 @contextmanager
 def device_for(settings: SamplerSpec) -> Iterator[dict[str, str]]:
-    """Yields the summary's keys. nutpie loops on the host, so it keeps the CPU."""
+    """Yields the summary's keys. Most studies are too small for a GPU, so it must be asked for."""
     before = jax.config.jax_default_device
     if settings.device == "gpu":
         device = _gpu()
-    elif settings.device == "cpu" or settings.sampler == "nutpie":
-        device = jax.devices("cpu")[0]
-    else:
+    elif settings.device == "auto" and settings.names_numpyro:
         device = current_device()
+    else:
+        device = jax.devices("cpu")[0]
     jax.config.update("jax_default_device", device)  # the context manager would miss the threads
     try:
         precision = jax.dtypes.canonicalize_dtype(np.float64)

@@ -9,95 +9,139 @@ One weight for all units degenerates as units are added. These steps do not, sin
 one by one, and fixed noise moves the effects along with the parameters.
 """
 
-from math import ceil
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from casemix.fitting.compiling import compiled
-from casemix.fitting.factor_density import (
-    Effects,
-    FactorDensity,
-    draw_effects,
-    weight_gradient,
-)
+from casemix.fitting.chains import Record
+from casemix.fitting.factor_density import Conditional, Effects, FactorDensity, marginal_gradient
 
 # How much of a unit's noise each redraw keeps. A partial one frees a unit stuck on a high weight.
-MEMORIES = (0.7, 0.0, 0.7)
+MEMORIES = np.array([0.7, 0.0, 0.7])
 # The weights pull gently and cost most, so the marginal gets more leapfrog steps than they do.
 INNER_STEPS = 2
 MOST_STEPS = 32
+FIRST_STEP_SIZE, LARGEST_STEP_SIZE = 0.7, 1.2  # the posterior has about unit variance
 DIVERGENT = 1000  # an error in the energy
 
 
-@compiled
-def _propose(noise: Array, memory: float, seed: Array) -> Array:
-    return memory * noise + jnp.sqrt(1 - memory**2) * jax.random.normal(
-        jax.random.key(seed), noise.shape
+class State(NamedTuple):
+    point: Any
+    noise: Any
+    unit_log_weight: Any
+    marginal: Any  # −∞ until it has been evaluated
+    slope: Any  # of the marginal
+    step_size: Any
+
+    def placed(self, points: np.ndarray) -> "State":
+        """The same draws of all chains, in new coordinates."""
+        return self._replace(point=points, marginal=np.full(len(points), -np.inf), slope=0 * points)
+
+
+def first_state(chains: int, noise_shape: tuple[int, int], rng: np.random.Generator) -> State:
+    """It has yet to be `placed`. Without a weight, each unit takes its first proposal."""
+    noise, no_weight = rng.normal(size=(chains, *noise_shape)), np.full(noise_shape[1], -np.inf)
+    step_size = np.full(chains, FIRST_STEP_SIZE)
+    return State(None, noise, np.tile(no_weight, (chains, 1)), None, None, step_size)
+
+
+def learning_rates(tune: int) -> np.ndarray:
+    """Of Robbins and Monro's search for the log step size."""
+    return 2 / (np.arange(tune) + 4) ** 0.75
+
+
+def advance(shared: tuple, state: State, inputs: tuple) -> tuple[State, Record]:
+    """One iteration."""
+    (density, target_accept), (seed, learning_rate) = shared, inputs
+    keys = jax.random.split(jax.random.key(seed))
+    state = state._replace(noise=_redraw_units(density, state, keys[0]))
+    state, effects, change = _move_parameters(density, state, keys[1])
+    miss = jnp.exp(jnp.minimum(change, 0)) - target_accept
+    step_size = jnp.minimum(state.step_size * jnp.exp(learning_rate * miss), LARGEST_STEP_SIZE)
+    record = effects._asdict() | {"point": state.point, "diverging": jnp.isinf(change)}
+    return state._replace(step_size=step_size), record
+
+
+def _redraw_units(density: FactorDensity, state: State, key: Array) -> Array:
+    given = Conditional(density, state.point)
+
+    def redraw(current: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[Any, None]:
+        (noise, log_weight), (memory, keys) = current, inputs
+        proposal = memory * noise + jnp.sqrt(1 - memory**2) * given.noise(keys[0])
+        proposed = given.effects(proposal).unit_log_weight
+        accept = proposed - log_weight > -jax.random.exponential(keys[1], proposed.shape)
+        return _either(accept, (proposal, proposed), current), None
+
+    inputs = MEMORIES, jax.random.split(key, (len(MEMORIES), 2))
+    return lax.scan(redraw, (state.noise, state.unit_log_weight), inputs)[0][0]
+
+
+class _Phase(NamedTuple):
+    point: Array
+    momentum: Array
+    marginal: Array
+    slope: Array
+
+
+def _move_parameters(
+    density: FactorDensity, state: State, key: Array
+) -> tuple[State, Effects, Array]:
+    """Also gives the log of the acceptance ratio, which is −∞ for a divergence."""
+    keys = jax.random.split(key)
+    jitter, length, chance = jax.random.uniform(keys[0], (3,))
+    # About a quarter of an orbit of a standard normal, which gives an independent draw.
+    outer = state.step_size * (0.8 + 0.4 * jitter)
+    steps = jnp.minimum(jnp.ceil((0.8 + 1.2 * length) / outer), MOST_STEPS)
+
+    @jax.jit
+    def weight_gradient(point: Array) -> tuple[Array, Effects]:
+        def log_weight(point: Array) -> tuple[Array, Effects]:
+            effects = Conditional(density, point).effects(state.noise)
+            return effects.log_weight, effects
+
+        return jax.grad(log_weight, has_aux=True)(point)
+
+    def leapfrog(at: _Phase, size: Array) -> _Phase:
+        momentum = at.momentum + size / 2 * at.slope
+        marginal, slope = marginal_gradient(density, point := at.point + size * momentum)
+        return _Phase(point, momentum + size / 2 * slope, marginal, slope)
+
+    def step(path: dict[str, Any]) -> dict[str, Any]:
+        # Step 0 has no length: it evaluates the start, and spares compiling the gradients twice.
+        moving, at = path["steps"] > 0, path["at"]
+        size, inner = moving * outer, jnp.where(moving, INNER_STEPS, jnp.isinf(at.marginal))
+        at = at._replace(momentum=at.momentum + size / 2 * path["pull"])
+        at = lax.fori_loop(0, inner, lambda _, at: leapfrog(at, size / INNER_STEPS), at)
+        pull, effects = weight_gradient(at.point)
+        at = at._replace(momentum=at.momentum + size / 2 * pull)
+        start = _either(moving, path["start"], (at, effects))
+        change = _height(at, effects) - _height(*start)
+        change = jnp.where((change > -DIVERGENT) & (change < jnp.inf), change, -jnp.inf)
+        found = {"at": at, "effects": effects, "pull": pull, "start": start, "change": change}
+        return found | {"steps": path["steps"] + 1}
+
+    momentum = jax.random.normal(keys[1], state.point.shape)
+    at = _Phase(state.point, momentum, state.marginal, state.slope)
+    pull, effects = jax.tree.map(jnp.zeros_like, weight_gradient.eval_shape(state.point))
+    path = lax.while_loop(
+        lambda path: (path["steps"] <= steps) & jnp.isfinite(path["change"]),
+        step,
+        {"at": at, "effects": effects, "pull": pull, "start": (at, effects)}
+        | {"change": jnp.zeros(()), "steps": jnp.zeros((), int)},
     )
+    accept = path["change"] > jnp.log(chance)
+    at, effects = _either(accept, (path["at"], path["effects"]), path["start"])
+    moved = {"point": at.point, "marginal": at.marginal, "slope": at.slope}
+    return state._replace(unit_log_weight=effects.unit_log_weight, **moved), effects, path["change"]
 
 
-_choose = jax.jit(jnp.where)
+def _height(at: _Phase, effects: Effects) -> Array:
+    """Minus the energy."""
+    return at.marginal + effects.log_weight - at.momentum @ at.momentum / 2
 
 
-class ExactChain:
-    """`point` and `effects` are the current draw."""
-
-    def __init__(self, noise_shape: tuple[int, int], seed: int) -> None:
-        self._rng = np.random.default_rng(seed)
-        self._noise = self._rng.normal(size=noise_shape)
-        self.step_size = 0.7
-
-    def place(self, density: FactorDensity, point: np.ndarray) -> None:
-        """Start, or go on in new coordinates. In them, the posterior has about unit variance."""
-        self._density, self.point = density, point
-        self._marginal = self._density.marginal_on_host(point)
-        self.effects: Effects = draw_effects(density, point, self._noise)
-
-    def tune(self, iteration: int, acceptance: float, target: float) -> None:
-        """Robbins-Monro on the log step size."""
-        self.step_size *= np.exp((acceptance - target) * 2 / (iteration + 4) ** 0.75)
-        self.step_size = min(self.step_size, 1.2)
-
-    def advance(self) -> tuple[float, bool]:
-        """One iteration. Returns its chance of acceptance, and whether it diverged."""
-        self._redraw_units()
-        return self._move_parameters()
-
-    def _redraw_units(self) -> None:
-        current = np.asarray(self.effects.unit_log_weight)
-        for memory in MEMORIES:
-            noise = _propose(self._noise, memory, self._rng.integers(2**62))
-            proposed = np.asarray(draw_effects(self._density, self.point, noise).unit_log_weight)
-            accept = proposed - current > -self._rng.exponential(size=len(current))
-            self._noise = _choose(accept, noise, self._noise)
-            current = np.where(accept, proposed, current)
-
-    def _move_parameters(self) -> tuple[float, bool]:
-        rng, point, (marginal, slope) = self._rng, self.point, self._marginal
-        pull, self.effects = weight_gradient(self._density, point, self._noise)
-        momentum = rng.normal(size=len(point))
-        before = marginal + float(self.effects.log_weight) - momentum @ momentum / 2
-
-        # About a quarter of an orbit of a standard normal, which gives an independent draw.
-        outer = self.step_size * rng.uniform(0.8, 1.2)
-        steps, inner = min(ceil(rng.uniform(0.8, 2) / outer), MOST_STEPS), outer / INNER_STEPS
-        for _ in range(steps):
-            momentum = momentum + outer / 2 * np.asarray(pull)
-            for _ in range(INNER_STEPS):
-                momentum = momentum + inner / 2 * slope
-                point = point + inner * momentum
-                marginal, slope = self._density.marginal_on_host(point)
-                momentum = momentum + inner / 2 * slope
-            pull, effects = weight_gradient(self._density, point, self._noise)
-            momentum = momentum + outer / 2 * np.asarray(pull)
-            with np.errstate(over="ignore", invalid="ignore"):
-                change = marginal + float(effects.log_weight) - momentum @ momentum / 2 - before
-            if not -DIVERGENT < change < np.inf:
-                return 0.0, True
-
-        if change > -rng.exponential():
-            self.point, self.effects, self._marginal = point, effects, (marginal, slope)
-        return float(np.exp(np.minimum(change, 0))), False
+def _either[T](condition: Array, first: T, second: T) -> T:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)

@@ -47,11 +47,9 @@ def sample_factor_model(
             flat, rng = FlatModel(shared.model), np.random.default_rng(settings.seed)
             _, n_periods, n_units = panel.observations.seen.shape
             density = FactorDensity.of(shared, flat, n_periods, n_units)
-            noise_shape = noise_rows(density.measures, len(spec.factors), n_periods), n_units
             scatter = np.array([SCATTER.get(name.split("_raw")[0], 0.0) for name in flat.names])
-            found = Approximation(
-                density, panel.observations, noise_shape=noise_shape, scatter=scatter, rng=rng
-            )
+            found = Approximation(density, panel.observations, scatter=scatter, rng=rng)
+            noise_shape = noise_rows(density.measures, len(spec.factors), n_periods), n_units
             job = Job(found.density, noise_shape, settings, rng, progress)
             label = _Labeller(flat, spec, panel)
         weighted = _first_run(job, found.rivals, panel)
@@ -129,11 +127,9 @@ def _converge(route: Route, label: "_Labeller", panel: Panel) -> tuple[xr.Datase
 
 def _promising(job: Job) -> bool:
     """Whether importance weights may do, judged on draws from the curvature at the mode."""
-    size, normal = len(job.density.origin), job.rng.standard_normal
-    pilot = (
-        draw_effects(job.density, normal(size), normal(job.noise_shape)) for _ in range(PILOT_DRAWS)
-    )
-    return bool(np.var([float(effects.log_weight) for effects in pilot]) < 0.7)
+    seeds = job.seeds(-(-PILOT_DRAWS // job.settings.chains))
+    points = job.rng.normal(size=(*seeds.shape, len(job.density.origin)))
+    return bool(draw_effects(job.density, points, seeds)["log_weight"].var() < 0.7)
 
 
 class _Labeller:

@@ -9,6 +9,8 @@ noise, the full model's posterior is exactly
 where a unit's weight is its exact likelihood over its sites.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,12 +19,14 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
+from casemix.fitting.chains import Record, run_chains
 from casemix.fitting.compiling import compiled
 from casemix.fitting.exact_likelihood import Coefficients, ExactLikelihood
 from casemix.fitting.gaussian import Quadratic
 from casemix.fitting.graphs import FlatModel
+from casemix.fitting.progress import Progress
 from casemix.fitting.sites import Sites
-from casemix.fitting.slots import Slots
+from casemix.fitting.slots import Slots, noise_rows
 from casemix.models.factor import SharedModel
 from casemix.models.likelihoods import DiscreteLikelihood, NormalLikelihood
 
@@ -34,7 +38,6 @@ class Effects(NamedTuple):
     eta: Array  # (K, T, I)
     unit_log_weight: Array  # (I,)
     log_weight: Array  # their sum, with the part of the sites that belongs to no unit
-    coefficients: list[Coefficients]
 
 
 class FactorDensity(NamedTuple):
@@ -79,9 +82,6 @@ class FactorDensity(NamedTuple):
         value, slope = marginal_gradient(self, point)
         return float(value), np.asarray(slope)
 
-    def effects(self, point: Array, noise: Array) -> Effects:
-        return Conditional(self, point).effects(noise)
-
     def variables(self, points: np.ndarray) -> np.ndarray:
         """The model's unconstrained variables at these points."""
         return np.asarray(self.origin) + points @ np.asarray(self.scale).T
@@ -105,6 +105,11 @@ class Conditional:
         self.slots = Slots(density.measures, between)
         self.units = self.slots.units([q for _, q in self.sites] + normal)
 
+    def noise(self, key: Array) -> Array:
+        n_factors, (n_periods, n_units) = len(self.expected_score), self.slots.cells
+        rows = noise_rows(self.density.measures, n_factors, n_periods)
+        return jax.random.normal(key, (rows, n_units))
+
     def effects(self, noise: Array) -> Effects:
         score, slotted = self.units.draw(noise)
         parts = self.slots.by_part(slotted)
@@ -118,13 +123,30 @@ class Conditional:
             total += all_units - of_sites.sum()
 
         eta = self.slots.by_measure(slotted)
-        return Effects(self.expected_score + score, eta, log_weight, total, self.coefficients)
+        return Effects(self.expected_score + score, eta, log_weight, total)
 
 
-draw_effects = compiled(FactorDensity.effects, returns=[Effects, Coefficients])
+def draw_effects(
+    density: FactorDensity,
+    points: np.ndarray,
+    seeds: np.ndarray,
+    *,
+    spread: float = 1.0,
+    progress: Progress | None = None,
+    keep: Callable[[int, Record], Record] = lambda chain, record: record,
+) -> Record:
+    """`Effects` at points (chain, draw, variable). With no `spread` they are the means."""
+    shared, progress = (density, np.float64(spread)), progress or Progress(show=False)
+    return run_chains(_draw, shared, (), (points, seeds), progress, keep)[1]
 
 
-@compiled
+def _draw(shared: tuple, state: tuple, inputs: tuple) -> tuple[tuple, Record]:
+    (density, spread), (point, seed) = shared, inputs
+    given = Conditional(density, point)
+    return state, given.effects(spread * given.noise(jax.random.key(seed)))._asdict()
+
+
+@partial(compiled, returns=[Coefficients])
 def coefficients_at(density: FactorDensity, variables: Array) -> list[Coefficients]:
     return density.declared(variables)[2]
 
@@ -132,14 +154,3 @@ def coefficients_at(density: FactorDensity, variables: Array) -> list[Coefficien
 @compiled
 def marginal_gradient(density: FactorDensity, point: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(density.marginal)(point)
-
-
-@compiled
-def weight_gradient(density: FactorDensity, point: Array, noise: Array) -> tuple[Array, Effects]:
-    """The gradient of the log weight, with the noise held fixed."""
-
-    def log_weight(point: Array) -> tuple[Array, Effects]:
-        effects = density.effects(point, noise)
-        return effects.log_weight, effects
-
-    return jax.grad(log_weight, has_aux=True)(point)

@@ -1,19 +1,23 @@
-"""NUTS on a JAX log density, by nutpie or NumPyro."""
+"""NUTS on a JAX log density: NumPyro's transitions in a compiled loop, or nutpie's on the host."""
 
 from collections.abc import Callable
 from functools import cache
-from inspect import unwrap
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from casemix.fitting.devices import on_cpu
+from casemix.fitting.chains import Record, Step, run_chains
+from casemix.fitting.coordinates import Stretched, fisher_coordinates
 from casemix.fitting.progress import Progress
 
 type ValueAndGradient = Callable[[Any, Any], tuple[Array, Array]]  # of (arguments, point)
-ITERATIONS_AT_ONCE = 20  # between them, the host shows progress and answers Ctrl-C
+
+FIRST_STEP_SIZE, DEEPEST_TREE = 0.3, 10
+WINDOW_ENDS = (0.1, 0.25, 0.5, 0.75)  # shares of the warm-up, after which the coordinates change
+SHORTEST_WINDOW = 20
 
 
 class Chains(NamedTuple):
@@ -27,6 +31,87 @@ class Request(NamedTuple):
     tune: int
     draws: int
     target_accept: float
+
+
+class _State(NamedTuple):
+    z: Any
+    potential: Any  # infinite until it has been evaluated
+    slope: Any
+    averaging: tuple  # NumPyro's state of the log step size: the latest, its average, and more
+
+
+def numpyro_chains(
+    gradient: ValueAndGradient, arguments: Any, request: Request, progress: Progress
+) -> Chains:
+    """The chains learn their coordinates together, and each its own step size."""
+    points, (chains, size) = request.starts, request.starts.shape
+    rngs = [np.random.default_rng(seed) for seed in request.seeds]
+    log_step, zero = np.full(chains, np.log(FIRST_STEP_SIZE)), np.zeros(chains)
+
+    def run(axes: Stretched, iterations: int, *, tuning: bool) -> tuple[_State, Record]:
+        shared = arguments, jax.device_put(axes), np.float64(request.target_accept), np.bool(tuning)
+        averaging = log_step, log_step, zero, zero.astype(int), log_step
+        state = _State(axes.standardised(points), zero + np.inf, 0 * points, averaging)
+        seeds = np.array([rng.integers(2**62, size=iterations) for rng in rngs])
+        return run_chains(_transition(gradient), shared, state, seeds, progress)
+
+    axes = Stretched.identity(size)
+    for window, iterations in enumerate(windows := _windows(request.tune)):
+        state, drawn = run(axes, iterations, tuning=True)
+        points, log_step = drawn["point"][:, -1], state.averaging[1]
+        if window + 1 < len(windows):
+            settled = iterations // 2 if window == 0 else 0
+            axes = fisher_coordinates(drawn["point"][:, settled:], drawn["slope"][:, settled:])
+    drawn = run(axes, request.draws, tuning=False)[1]
+    return Chains(drawn["point"], drawn["diverging"])
+
+
+def _windows(tune: int) -> np.ndarray:
+    ends = [0]
+    for end in (int(share * tune) for share in WINDOW_ENDS):
+        if ends[-1] + SHORTEST_WINDOW <= end <= tune - SHORTEST_WINDOW:
+            ends.append(end)
+    return np.diff([*ends, tune])
+
+
+@cache
+def _transition(gradient: ValueAndGradient) -> Step:
+    def transition(shared: tuple, state: _State, seed: Array) -> tuple[_State, Record]:
+        from numpyro.infer import hmc_util as hmc  # a warm cache never needs it
+
+        arguments, axes, target_accept, tuning = shared
+
+        def with_slope(z: Array) -> tuple[Array, Array]:
+            value, slope = gradient(arguments, axes.point(z))
+            return -value, -axes.slope_in_z(slope)
+
+        potential = jax.custom_vjp(lambda z: with_slope(z)[0])
+        potential.defvjp(with_slope, lambda slope, cotangent: (cotangent * slope,))
+        kinetic, keys = hmc.euclidean_kinetic_energy, jax.random.split(jax.random.key(seed))
+        momentum = jax.random.normal(keys[0], state.z.shape)
+        # One step of no length evaluates the start, and spares compiling the gradient twice.
+        started = jnp.isfinite(state.potential)
+        tree = hmc.build_tree(
+            hmc.velocity_verlet(potential, kinetic)[1],
+            kinetic,
+            hmc.IntegratorState(state.z, momentum, state.potential, state.slope),
+            jnp.ones_like(momentum),
+            started * jnp.exp(jnp.where(tuning, *state.averaging[:2])),
+            keys[1],
+            max_tree_depth=(jnp.where(started, DEEPEST_TREE, 1), DEEPEST_TREE),
+        )
+        miss = target_accept - tree.sum_accept_probs / tree.num_proposals
+        averaging = jax.tree.map(
+            lambda new, old: jnp.where(tuning & started, new, old),
+            hmc.dual_averaging()[1](miss, state.averaging),
+            state.averaging,
+        )
+        state = _State(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, averaging)
+        record = {"point": axes.point(state.z), "slope": axes.slope_in_point(state.slope)}
+        return state, record | {"diverging": tree.diverging}
+
+    transition.__qualname__ = f"transition of {gradient.__module__}.{gradient.__qualname__}"
+    return transition
 
 
 def nutpie_chains(
@@ -81,82 +166,6 @@ def nutpie_chains(
 
     points, diverging = zip(*progress.each_chain(run, len(request.starts)), strict=True)
     return Chains(np.array(points), np.array(diverging))
-
-
-def numpyro_chains(
-    gradient: ValueAndGradient,
-    arguments: Any,
-    request: Request,
-    progress: Progress,
-    *,
-    together: bool | None = None,
-) -> Chains:
-    """Chains advance `together`, as one batch, on a GPU, and in threads on a CPU."""
-    if together is None:
-        together = not on_cpu()
-    start, stretch = _numpyro_kernel(gradient, request.tune, request.target_accept, together)
-
-    def run(chains: Any) -> tuple[np.ndarray, np.ndarray]:
-        state, kept = start(arguments, request.starts[chains], request.seeds[chains]), []
-        total = request.tune + request.draws
-        for done in range(0, total, ITERATIONS_AT_ONCE):
-            state, drawn = stretch(arguments, state)
-            kept.append(jax.device_get(drawn))
-            progress.advance(request.seeds[chains].size * min(ITERATIONS_AT_ONCE, total - done))
-        points, diverging = zip(*kept, strict=True)
-        wanted = slice(request.tune, total)
-        return np.concatenate(points, -2)[..., wanted, :], np.hstack(diverging)[..., wanted]
-
-    if together:
-        return Chains(*run(slice(None)))
-    points, diverging = zip(*progress.each_chain(run, len(request.starts)), strict=True)
-    return Chains(np.array(points), np.array(diverging))
-
-
-@cache
-def _numpyro_kernel(
-    gradient: ValueAndGradient, tune: int, target_accept: float, together: bool
-) -> tuple[Callable, Callable]:
-    from numpyro.infer.hmc import hmc
-    from numpyro.infer.util import ParamInfo
-
-    @jax.custom_vjp
-    def potential(arguments: Any, point: Array) -> Array:
-        return forward(arguments, point)[0]
-
-    def forward(arguments: Any, point: Array) -> tuple[Array, Array]:
-        value, slope = unwrap(gradient)(arguments, point)
-        return -value, -slope
-
-    potential.defvjp(forward, lambda slope, cotangent: (None, cotangent * slope))
-    begin, advance = hmc(potential_fn_gen=lambda arguments: lambda z: potential(arguments, z))
-
-    def first_state(arguments: Any, point: Array, seed: Array, value: Array, slope: Array) -> Any:
-        return begin(
-            ParamInfo(point, -value, -slope),
-            tune,
-            step_size=0.3,
-            target_accept_prob=target_accept,
-            trajectory_length=None,
-            model_args=(arguments,),
-            rng_key=jax.random.key(seed),
-        )
-
-    def start(arguments: Any, point: np.ndarray, seed: np.ndarray) -> Any:
-        if point.ndim == 2:
-            states = [start(arguments, *chain) for chain in zip(point, seed, strict=True)]
-            return jax.tree.map(lambda *leaves: jax.numpy.stack(leaves), *states)
-        return compiled_first_state(arguments, point, seed, *gradient(arguments, point))
-
-    def stretch(arguments: Any, state: Any) -> Any:
-        def step(state: Any, _: None) -> Any:
-            state = advance(state, model_args=(arguments,))
-            return state, (state.z, state.diverging)
-
-        return jax.lax.scan(step, state, length=ITERATIONS_AT_ONCE)
-
-    compiled_first_state = jax.jit(first_state)
-    return start, jax.jit(jax.vmap(stretch, (None, 0)) if together else stretch)
 
 
 SAMPLERS: dict[str, Callable[..., Chains]] = {"nutpie": nutpie_chains, "numpyro": numpyro_chains}

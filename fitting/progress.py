@@ -24,6 +24,7 @@ class Progress:
         self._log = log
         self._stopped = threading.Event()
         self._lock = threading.Lock()
+        self._total, self._done, self._bar = 0, 0, tqdm(disable=True)
 
     @contextmanager
     def stage(self, name: str, total: int = 0) -> Iterator[None]:
@@ -50,6 +51,8 @@ class Progress:
 
     def each_chain[T](self, run: Callable[[int], T], chains: int) -> list[T]:
         """Threads suffice, since JAX computes outside Python's lock."""
+        if chains == 1:
+            return [run(0)]
         with ThreadPoolExecutor(min(chains, CORES)) as pool:
             try:
                 return list(pool.map(run, range(chains)))

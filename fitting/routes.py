@@ -1,8 +1,8 @@
 """Two routes from the marginal density to draws of the full model's posterior."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.convergence import Weights, importance_weights, resampled
-from casemix.fitting.exact_chain import ExactChain
-from casemix.fitting.factor_density import Effects, FactorDensity, draw_effects, marginal_gradient
+from casemix.fitting import exact_chain
+from casemix.fitting.chains import Record, run_chains
+from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
 from casemix.fitting.laplace import sample_root
 from casemix.fitting.nuts import SAMPLERS, Request
 from casemix.fitting.progress import Progress
@@ -37,8 +38,8 @@ class Job:
     rng: np.random.Generator
     progress: Progress
 
-    def seeds(self) -> np.ndarray:
-        return self.rng.integers(2**62, size=self.settings.chains)
+    def seeds(self, *each: int) -> np.ndarray:
+        return self.rng.integers(2**62, size=(self.settings.chains, *each))
 
 
 class Route(ABC):
@@ -93,18 +94,11 @@ class Route(ABC):
     @abstractmethod
     def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws: ...
 
-    def _record(self, chain: int, point: np.ndarray, effects: Effects, diverging: bool) -> tuple:
-        eta = np.asarray(effects.eta)
-        self._eta_sums[chain] += np.array([eta, eta**2])
-        self.job.progress.advance()
-        return point, np.asarray(effects.score, np.float32).T, float(effects.log_weight), diverging
-
-    def _gather(self, run: Callable[[int], list[tuple]]) -> Draws:
-        def stacked(chain: int) -> list[np.ndarray]:
-            return [np.array(field) for field in zip(*run(chain), strict=True)]
-
-        chains = self.job.progress.each_chain(stacked, len(self.recent))
-        return Draws(*map(np.array, zip(*chains, strict=True)))
+    def _keep(self, chain: int, record: Record) -> Record:
+        eta, score = record.pop("eta"), record.pop("score")
+        self._eta_sums[chain] += np.array([eta.sum(0), (eta**2).sum(0)])
+        del record["unit_log_weight"]
+        return record | {"score": score.transpose(0, 3, 2, 1).astype(np.float32)}
 
 
 class WeightedRoute(Route):
@@ -119,17 +113,11 @@ class WeightedRoute(Route):
             nuts = SAMPLERS[job.settings.sampler](
                 marginal_gradient, self.density, request, job.progress
             )
-        seeds = job.seeds()
-
-        def run(chain: int) -> list[tuple]:
-            rng, rows = np.random.default_rng(seeds[chain]), []
-            for point, diverging in zip(nuts.points[chain], nuts.diverging[chain], strict=True):
-                effects = draw_effects(self.density, point, rng.normal(size=job.noise_shape))
-                rows.append(self._record(chain, point, effects, diverging))
-            return rows
-
         with job.progress.stage("Drawing scores against the exact likelihood", chains * draws):
-            return self._gather(run)
+            drawn = draw_effects(
+                self.density, nuts.points, job.seeds(draws), progress=job.progress, keep=self._keep
+            )
+        return Draws(nuts.points, drawn["score"], drawn["log_weight"], nuts.diverging)
 
     def weights(self) -> Weights:
         return importance_weights(self.run.log_weight)
@@ -152,21 +140,17 @@ class ExactRoute(Route):
         job, recent, log_weight = weighted.job, weighted.recent, weighted.run.log_weight
         liked = np.sort(np.argsort(-log_weight, axis=1)[:, : ceil(0.7 * weighted.length)], axis=1)
         super().__init__(job, np.take_along_axis(recent, liked[..., None], axis=1))
-        self._chains = [ExactChain(job.noise_shape, seed) for seed in job.seeds()]
+        self._state = exact_chain.first_state(job.settings.chains, job.noise_shape, job.rng)
 
     def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
+        job, state = self.job, self._state.placed(starts)
         tune //= 4  # the chains start in the posterior, and have only a step size to learn
-
-        def run(index: int) -> list[tuple]:
-            chain, rows = self._chains[index], []
-            chain.place(self.density, starts[index])
-            for iteration in range(tune):
-                chain.tune(iteration, chain.advance()[0], self.target_accept)
-                self.job.progress.advance()
-            for _ in range(draws):
-                _, diverging = chain.advance()
-                rows.append(self._record(index, chain.point, chain.effects, diverging))
-            return rows
-
-        with self.job.progress.stage("Sampling the full model", len(self._chains) * (tune + draws)):
-            return self._gather(run)
+        run = partial(
+            run_chains, exact_chain.advance, (self.density, np.float64(self.target_accept))
+        )
+        with job.progress.stage("Sampling the full model", len(starts) * (tune + draws)):
+            inputs = job.seeds(tune), np.tile(exact_chain.learning_rates(tune), (len(starts), 1))
+            state, _ = run(state, inputs, job.progress, lambda chain, record: {})
+            inputs = job.seeds(draws), np.zeros((len(starts), draws))
+            self._state, drawn = run(state, inputs, job.progress, self._keep)
+        return Draws(drawn["point"], drawn["score"], drawn["log_weight"], drawn["diverging"])

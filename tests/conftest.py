@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from needs import require
@@ -14,12 +15,24 @@ def published_fit():
 
 @pytest.fixture(scope="session")
 def count_fit():
-    return cm.FactorModel(**COUNTS).fit(published(), sampler="numpyro")
+    return cm.FactorModel(**COUNTS).fit(published())
 
 
 @pytest.fixture(scope="session")
 def patient_fit():
     return cm.FactorModel(**SPARSE).fit(sparse_patients())
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """The CPU runs what a GPU would. Functions are traced anew, since they differ between them."""
+    import jax
+
+    gpu = SimpleNamespace(platform="gpu")
+    monkeypatch.setattr("casemix.fitting.devices.current_device", lambda: gpu)
+    jax.clear_caches()
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="module")

@@ -22,9 +22,10 @@ def test_results(published_fit):
     assert (np.sign(published_fit.loadings()[["lower", "upper"]].T) == [-1, -1, 1]).all(axis=None)
 
 
-def test_numpyro_agrees_with_nutpie(published_fit):
-    fit = cm.FactorModel(**PUBLISHED).fit(published(), sampler="numpyro")
-    assert (fit.summary["sampler"], fit.summary["precision"]) == ("numpyro", "float64")
+def test_nutpie_agrees_with_numpyro(published_fit):
+    fit = cm.FactorModel(**PUBLISHED).fit(published(), sampler="nutpie")
+    assert (fit.summary["sampler"], published_fit.summary["sampler"]) == ("nutpie", "numpyro")
+    assert fit.summary["precision"] == "float64"
     for name, draws in fit.idata["posterior"].data_vars.items():
         assert_same_posterior(draws, published_fit.idata["posterior"][name])
 

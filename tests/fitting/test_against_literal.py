@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from studies import SPARSE, assert_same_posterior, published, sparse_patients
+from studies import COUNTS, SPARSE, assert_same_posterior, published, sparse_patients
 
 import casemix as cm
 
@@ -34,3 +34,8 @@ def test_sparse_counts(count_fit):
     assert (published().seen == 0).mean() > 0.25
     assert count_fit.summary["correction"] == "exact chain"
     assert_agrees(count_fit, "counts")
+
+
+@pytest.mark.slow
+def test_sparse_counts_with_all_chains_as_one_batch(as_on_a_gpu):
+    assert_agrees(cm.FactorModel(**COUNTS).fit(published()), "counts")

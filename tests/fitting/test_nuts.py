@@ -5,31 +5,73 @@ import numpy as np
 import pytest
 from studies import assert_same_posterior
 
-import casemix.fitting.compiling  # noqa: F401 (turns on float64)
+from casemix.fitting.chains import run_chains
+from casemix.fitting.coordinates import fisher_coordinates
 from casemix.fitting.nuts import Request, numpyro_chains, nutpie_chains
 from casemix.fitting.progress import Progress
 
-SD = np.array([0.5, 1, 2])
-gradient = jax.jit(lambda sd, x: (-((x / sd) ** 2).sum() / 2, -x / sd**2))
+# Scales a thousand times apart, and a correlation of 0.99.
+ROOT = np.array([[0.02, 0, 0], [0, 1, 0], [0, 20, 2.85]])
+PRECISION = np.linalg.inv(ROOT @ ROOT.T)
 
 
-@pytest.mark.parametrize(
-    ("sampler", "options"),
-    [
-        (nutpie_chains, {}),
-        (numpyro_chains, {"together": False}),
-        (numpyro_chains, {"together": True}),
-    ],
-    ids=["nutpie", "numpyro in threads", "numpyro as on a GPU"],
-)
-def test_samples_a_normal_and_repeats(sampler, options):
-    request, progress = Request(np.ones((3, 3)), np.arange(3), 150, 500, 0.8), Progress(show=False)
-    with progress.stage("test"):
-        first, again = (sampler(gradient, SD, request, progress, **options) for _ in range(2))
+@jax.jit
+def gradient(precision, x):
+    return -x @ precision @ x / 2, -precision @ x
+
+
+@pytest.fixture(params=["in threads", "as on a GPU"])
+def device(request):
+    if request.param == "as on a GPU":
+        request.getfixturevalue("as_on_a_gpu")
+
+
+def assert_samples_a_normal_and_repeats(sampler, tune):
+    request = Request(np.ones((3, 3)), np.arange(3), tune, 1203, 0.8)
+    first, again = (sampler(gradient, PRECISION, request, Progress(show=False)) for _ in range(2))
     assert first.points.dtype == np.float64
-    assert first.diverging.shape == (3, 500)
+    assert first.diverging.shape == (3, 1203)
     np.testing.assert_array_equal(first.points, again.points)
-    assert_same_posterior(first.points, SD * np.random.default_rng(0).normal(size=(4, 5000, 3)))
+    assert_same_posterior(first.points, np.random.default_rng(0).normal(size=(4, 5000, 3)) @ ROOT.T)
+    return first
+
+
+def test_nutpie():
+    assert_samples_a_normal_and_repeats(nutpie_chains, 150)
+
+
+def test_numpyro(device):
+    chains = assert_samples_a_normal_and_repeats(numpyro_chains, 150)
+    assert not chains.diverging.any()
+
+
+def test_chains_that_cannot_leave_their_start_diverge():
+    request = Request(np.ones((2, 3)), np.arange(2), 60, 10, 0.8)
+    assert numpyro_chains(
+        gradient, np.nan * PRECISION, request, Progress(show=False)
+    ).diverging.all()
+
+
+def running_total(factor, total, value):
+    return total + value, {"scaled": factor * (total + value)}
+
+
+@pytest.mark.parametrize("length", [1, 10, 23])
+def test_a_chain_takes_each_step_once(length, device):
+    values, starts = np.random.default_rng(0).random((3, length)), np.arange(3.0)
+    last, records = run_chains(running_total, np.float64(2), starts, values, Progress(show=False))
+    np.testing.assert_allclose(last, starts + values.sum(1))
+    np.testing.assert_allclose(records["scaled"], 2 * (starts[:, None] + values.cumsum(1)))
+
+
+def test_coordinates_make_a_normal_standard_whatever_the_chains_modes():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(2, 2000, 3)) @ ROOT.T
+    axes = fisher_coordinates(points + np.array([[[0]], [[500]]]), -points @ PRECISION)
+    z = axes.standardised(points[0])
+    np.testing.assert_allclose(np.cov(z.T), np.eye(3), atol=0.15)
+    np.testing.assert_allclose(axes.point(z), points[0])
+    np.testing.assert_allclose(axes.slope_in_point(axes.slope_in_z(z)), z)
 
 
 @pytest.mark.parametrize(("show", "notebook"), [(True, True), (False, True), (True, False)])
