@@ -137,7 +137,7 @@ class LatentClassModel(Model, LatentClassSpec):
 
         standardised = Standardised(rows)
         ratios = standardised.ratios()
-        found = analyse(self, standardised.indirect, checked, Progress(show=progress), checkpoints)
+        found = analyse(self, standardised, checked, Progress(show=progress), checkpoints)
         verdict = found.verdict + ratios_verdict(ratios)
         units = ratios.columns.join(found.tables["units"]).join(rows.unit_traits, on="unit")
         units = units[[*FIRST_COLUMNS, *units.columns.drop(FIRST_COLUMNS)]]

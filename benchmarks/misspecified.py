@@ -20,10 +20,10 @@ LARGE = np.log(1.5)  # an effect that a method ought to find
 RESAMPLES = 200
 
 
-def verdicts(side, ranks=None, *, problems=()):
+def verdicts(side, ranks=None, *, problems=(), limits=None):
     """`side` is 1 for a unit that is flagged as worse, and -1 for one flagged as better."""
     side, ranks = (None if v is None else np.array(v, dtype=int).T for v in (side, ranks))
-    return {"side": side, "ranks": ranks, "problems": list(problems)}
+    return {"side": side, "ranks": ranks, "problems": list(problems), "limits": limits}
 
 
 def beyond(lower, upper, average):
@@ -58,9 +58,11 @@ def classes(patients, rng):
     fit = cm.LatentClassModel(**keys(patients)).fit(patients, progress=False)
     units, problems = fit.units(), fit.summary["problems"]
     side = beyond(units["effect_lower"], units["effect_upper"], 0)
+    ranks, limits = units[["rank_lower", "rank_upper"]], units[["effect_lower", "effect_upper"]]
     return {
-        "Latent class": verdicts(side, units[["rank_lower", "rank_upper"]], problems=problems),
+        "Latent class": verdicts(side, ranks, problems=problems, limits=limits.to_numpy().T),
         "SMR's rank": verdicts(None, units[["smr_rank_lower", "smr_rank_upper"]]),
+        "SMR's rank, resampled": verdicts(None, units.filter(like="smr_rank_bootstrap")),
     }
 
 
@@ -83,9 +85,10 @@ def factor(patients, rng):
 def in_each_scenario(methods, rng):
     found = []
     for scenario, own in zip(SCENARIOS, rng.spawn(len(SCENARIOS)), strict=True):
-        patients, effect = simulate(scenario, own)
+        patients, effect, marginal = simulate(scenario, own)
         rank = 1 + np.lexsort([own.random(len(effect)), effect]).argsort()  # ties at random
         truth = {"scenario": scenario, "effect": effect.round(3), "rank": rank}
+        truth["marginal"] = marginal.round(3)
         found += [truth | {"method": m} | v for m, v in methods(patients, own).items()]
     return {"results": found}
 
@@ -100,6 +103,9 @@ def measured(result):
     if result["ranks"]:
         (lower, upper), rank = result["ranks"], np.array(result["rank"])
         found["ranks covered"] = np.mean((lower <= rank) & (rank <= upper))
+    if result["limits"] and np.isfinite(result["limits"]).all():
+        (lower, upper), true = result["limits"], np.array(result["marginal"])
+        found["effects covered"] = np.mean((lower <= true) & (true <= upper))
     return found | {"untrusted": bool(result["problems"])}
 
 

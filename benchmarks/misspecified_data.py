@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 SIZES = np.geomspace(25, 400, 40).round().astype(int)
 UNIT = np.arange(len(SIZES)).repeat(SIZES)
@@ -19,7 +19,11 @@ SCENARIOS = [
 
 
 def simulate(scenario, rng):
-    """Patients' rows, and each unit's effect against the median unit. More is worse."""
+    """Patients' rows, and each unit's effect against the median unit. More is worse.
+
+    Last come the effects as the latent class model defines them: for all patients, and against
+    the average unit.
+    """
     sicker, effect = rng.normal(size=(2, len(SIZES))) * [[0.5], [SD]]
     if scenario.endswith("alike"):
         effect *= 0
@@ -33,6 +37,10 @@ def simulate(scenario, rng):
     link = 0.6 * severity + effect[UNIT]
     if scenario.startswith("skewed"):  # days in hospital, with a skewness of about 8
         y = rng.poisson(np.exp(1 + link + rng.normal(size=len(UNIT))))
+        marginal = effect - np.log(np.average(np.exp(effect), weights=SIZES))
     else:
         y = 1 * (rng.random(len(UNIT)) < expit(link - 1.7))
-    return pd.DataFrame({"unit": UNIT, "severity": severity, "y": y}), effect - np.median(effect)
+        rate = expit(0.6 * severity + effect[:, None] - 1.7).mean(1)
+        marginal = logit(rate) - logit(np.average(rate, weights=SIZES))
+    patients = pd.DataFrame({"unit": UNIT, "severity": severity, "y": y})
+    return patients, effect - np.median(effect), marginal

@@ -35,7 +35,14 @@ def rank_limits(data: Regression, draws: np.ndarray) -> np.ndarray:
     return np.quantile(ranks(data, tied), levels, axis=0, method="inverted_cdf")
 
 
-def rank_columns(
+def _spanning(*limits: np.ndarray) -> np.ndarray:
+    """Limits that hold all of these, about the first median that there is."""
+    lower, medians, upper = np.stack(limits, axis=1)
+    median = medians[np.isnan(medians[:, 0]).argmin()]
+    return np.array([np.fmin.reduce(lower), median, np.fmax.reduce(upper)])
+
+
+def _rank_columns(
     name: str, data: Regression, standing: np.ndarray, limits: np.ndarray
 ) -> pd.DataFrame:
     rank = ranks(data, standing)
@@ -45,18 +52,30 @@ def rank_columns(
     return pd.DataFrame(dict(zip(names, columns, strict=True))).astype("Int64")
 
 
-def unit_columns(
-    data: Regression, found: UnitEffects, *, differ: bool, classified: bool
+def ratio_rank_columns(
+    data: Regression, standing: np.ndarray, resampled: np.ndarray, any_spread: np.ndarray
 ) -> pd.DataFrame:
+    """The paper's resampling takes units' noise for real differences, so its limits are widened."""
+    papers, sign = rank_limits(data, resampled), 1 if data.higher_is_better else -1
+    limits = _spanning(papers, rank_limits(data, sign * any_spread))
+    return _rank_columns("smr_rank", data, standing, limits).assign(
+        smr_rank_bootstrap_lower=pd.array(papers[0], "Int64"),
+        smr_rank_bootstrap_upper=pd.array(papers[2], "Int64"),
+    )
+
+
+def unit_columns(
+    data: Regression, found: UnitEffects, any_spread: np.ndarray, *, differ: bool, classified: bool
+) -> pd.DataFrame:
+    """Intervals span the model's and those of the draws under `any_spread`."""
     sign, unknown = 1 if data.higher_is_better else -1, np.full(len(data.n), np.nan)
-    drawn = rank_limits(data, sign * found.effect_draws)
-    resampled = rank_limits(data, sign * found.resampled_effects)
-    # The paper's limits, widened to those that allow for the units of a class being tied.
-    median = resampled[1] if len(found.resampled_effects) else drawn[1]
-    limits = np.array([np.fmin(drawn[0], resampled[0]), median, np.fmax(drawn[2], resampled[2])])
+    draws = [found.effect_draws, any_spread] if len(found.effect_draws) else []
+    limits = _spanning(*(rank_limits(data, sign * d) for d in [found.resampled_effects, *draws]))
+    lower = upper = unknown
     # Finding no difference does not show how small one is, and these limits would claim to.
-    given = differ and len(found.effect_draws)
-    lower, upper = np.quantile(found.effect_draws, LIMITS, axis=0) if given else [unknown] * 2
+    if differ and draws:
+        ends = np.vstack([np.quantile(own, LIMITS, axis=0) for own in draws])
+        lower, upper = ends.min(0), ends.max(0)
     if not differ:
         limits[0], limits[2] = 1, pd.Series(data.peers).groupby(data.peers).transform("size")
     p_class = found.p_class if classified and found.p_class.shape[1] > 1 else found.p_class * np.nan
@@ -66,7 +85,7 @@ def unit_columns(
     log_odds = np.log(found.p_class[:, [0, -1]].clip(1e-300)) @ [1, -1]
     standing = np.lexsort([log_odds, sign * effect]).argsort()
     table = pd.DataFrame({"p_best_class": p_class[:, 0], "effect": effect})
-    table = table.join(rank_columns("rank", data, standing, limits)).assign(
+    table = table.join(_rank_columns("rank", data, standing, limits)).assign(
         effect_lower=lower,
         effect_upper=upper,
         p_best_class_median=np.median(found.p_best_draws, axis=0) if known else unknown,

@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import entr, expit, logit, logsumexp, roots_hermitenorm, softmax
 
 from casemix.data.regression import Regression
+from casemix.diagnostics.any_spread import choice
 
 POPULATION = 50_000  # at most so many patients, evenly spaced, stand for all
 QUANTILES = 200  # of the linear predictor stand for them where a unit shifts the intercept
@@ -116,7 +117,7 @@ class Mixture:
         mean = (within * self.parts.z).sum(1, keepdims=True)
         sd = np.sqrt((within * (self.parts.z - mean) ** 2).sum(1, keepdims=True))
         means = self._outcome(self._at(mean + sd * rng.standard_normal(mean.shape)))[:, 0]
-        own = means[_choice(self._posterior.sum(1), rng), np.arange(means.shape[1])]
+        own = means[choice(self._posterior.sum(1).T, rng), np.arange(means.shape[1])]
         return self._link(own) - self._link(own @ self._weight)
 
     # Classes
@@ -169,9 +170,9 @@ class Mixture:
     def simulate(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """New outcomes for the same patients in new units, and their exposures or times."""
         data, parts, units = self.data, self.parts, np.arange(len(self.data.n))
-        location = parts.location[_choice(np.exp(parts.log_share), rng), :, units].T
+        location = parts.location[choice(np.exp(parts.log_share).T, rng), :, units].T
         location = location + np.outer(parts.direction, rng.standard_normal(len(units)))
-        own = _choice(softmax(location, axis=0).repeat(data.n, axis=1), rng)
+        own = choice(softmax(location, axis=0).repeat(data.n, axis=1).T, rng)
         eta, shape = (parts.coefficient @ data.x)[own, np.arange(len(own))], parts.shape[own]
         if len(location) == 1:
             eta += location[0].repeat(data.n)
@@ -207,11 +208,6 @@ class Mixture:
         return float(
             (data.by_unit(residual) ** 2 - variance).sum() / np.sqrt(2 * variance @ variance)
         )
-
-
-def _choice(probability: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One index along the first axis for each column."""
-    return (rng.random(probability.shape[1]) > probability.cumsum(0)[:-1]).sum(0)
 
 
 def entropy_r_squared(probability: np.ndarray) -> float:

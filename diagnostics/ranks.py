@@ -6,19 +6,30 @@ A unit is ranked among those of its peer group that were observed in the period.
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import stdtrit
 
 from casemix.data.errors import InputError
+from casemix.diagnostics import any_spread
 from casemix.diagnostics.intervals import LIMITS
-from casemix.diagnostics.scores import by_unit, check_fraction, labelled, leagues
+from casemix.diagnostics.scores import League, by_unit, check_fraction, labelled, leagues
 from casemix.diagnostics.tables import moments
+
+OUTLIER_LEVEL = 0.01
 
 
 def score_table(score: xr.DataArray) -> pd.DataFrame:
-    """Scores and ranks. `rank` orders the posterior means; its limits come from each draw's."""
+    """Scores and ranks. `rank` orders the posterior means; its limits come from each draw's.
+
+    Under a normal prior, one outlier makes the other units seem to differ more than they do.
+    Where there is one, the limits also span those under a spread with heavy tails.
+    """
     tables = []
     for league in leagues(score):
         summary = moments(league.draws)
-        lower, upper = np.quantile(league.ranks, LIMITS, axis=0, method="inverted_cdf")
+        lower, upper = _limits(league.ranks)
+        if _has_outlier(summary["mean"][league.present]):
+            wider = _limits(league.rank(_with_heavy_tails(league)))
+            lower, upper = np.minimum(lower, wider[0]), np.maximum(upper, wider[1])
         ranks = {
             "rank": league.rank(summary["mean"]),
             "rank_lower": lower,
@@ -28,6 +39,30 @@ def score_table(score: xr.DataArray) -> pd.DataFrame:
         counts = {name: pd.array(league.where_present(r), "Int64") for name, r in ranks.items()}
         tables.append(league.table(**summary, **counts, observed=league.present))
     return by_unit(tables)
+
+
+def _limits(ranks: np.ndarray) -> np.ndarray:
+    return np.quantile(ranks, LIMITS, axis=0, method="inverted_cdf")
+
+
+def _has_outlier(means: np.ndarray) -> bool:
+    """By Grubbs's test, and if it swells the others' variance by a quarter."""
+    if (count := len(means)) < 5:
+        return False
+    squares = (means - means.mean()) ** 2
+    own = squares.max() * count / (count - 1)
+    others, t = squares.sum() - own, stdtrit(count - 2, OUTLIER_LEVEL / 2 / count)
+    return bool(own > others * max(t**2 / (count - 2), 1 / 4))
+
+
+def _with_heavy_tails(league: League) -> np.ndarray:
+    """Draws from what each unit's posterior knows beyond the prior, taken as a normal estimate."""
+    draws, scores = league.draws[:, league.present], np.zeros((any_spread.DRAWS, len(league.size)))
+    standard = (draws - draws.mean(1, keepdims=True)) / draws.std(1, keepdims=True)
+    reliability = (1 - standard.var(0, dtype=float)).clip(0.01, 1 - 1e-9)
+    known = standard.mean(0) / reliability, 1 / reliability - 1
+    scores[:, league.present] = any_spread.draw_effects(lambda _: known, len(reliability), seed=0)
+    return scores
 
 
 def rank_distribution(score: xr.DataArray) -> pd.DataFrame:

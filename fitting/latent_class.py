@@ -12,21 +12,21 @@ from threadpoolctl import threadpool_limits
 
 from casemix.data.regression_spec import LatentClassSettings, LatentClassSpec
 from casemix.diagnostics import classes
-from casemix.diagnostics.class_units import UnitEffects, rank_columns, rank_limits, unit_columns
+from casemix.diagnostics.class_units import UnitEffects, ratio_rank_columns, unit_columns
 from casemix.diagnostics.coefficients import ESTIMATED, UNIDENTIFIED, withheld
 from casemix.diagnostics.criteria import loo
 from casemix.diagnostics.intervals import LIMITS
 from casemix.diagnostics.tables import moments
 from casemix.diagnostics.verdict import Verdict
 from casemix.fitting.devices import device_for
-from casemix.fitting.indirect import Indirect
 from casemix.fitting.mixture_bootstrap import Kind, resampled_standing
-from casemix.fitting.mixture_fit import MixtureFit
+from casemix.fitting.mixture_fit import MixtureFit, Test
 from casemix.fitting.mixture_likelihood import forget_compiled
 from casemix.fitting.mixture_posterior import sample_mixture
 from casemix.fitting.mixture_selection import select
 from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
+from casemix.fitting.standardise import Standardised
 
 LEVEL = 0.05  # of the test that all units are alike
 FAILURES_ALLOWED = 0.1
@@ -62,12 +62,12 @@ class Analysis:
 
 def analyse(
     spec: LatentClassSpec,
-    indirect: Indirect,
+    standardised: Standardised,
     settings: LatentClassSettings,
     progress: Progress,
     checkpoints: str | Path | None,
 ) -> Analysis:
-    data = indirect.data
+    data, indirect = standardised.data, standardised.indirect
     slopes = indirect.beta[1 : len(data.x)] / (data.y.std() if data.family == "continuous" else 1)
     slopes = slopes.clip(-4, 4)
     try:
@@ -75,7 +75,7 @@ def analyse(
         with threadpool_limits(1, "blas"), device_for(settings) as device:
             structure, selection = select(spec, data, slopes, settings, progress, checkpoints)
             fit = MixtureFit(data, structure, slopes, settings, progress)
-            found = _analyse(fit, indirect, settings, progress)
+            found = _analyse(fit, standardised, settings, progress)
     finally:
         forget_compiled()
     if selection is not None:
@@ -85,7 +85,7 @@ def analyse(
 
 
 def _analyse(
-    fit: MixtureFit, indirect: Indirect, settings: LatentClassSettings, progress: Progress
+    fit: MixtureFit, standardised: Standardised, settings: LatentClassSettings, progress: Progress
 ) -> Analysis:
     data, structure = fit.data, fit.structure
     found = (_bootstraps if settings.method == "ml" else _posterior)(fit, settings, progress)
@@ -107,11 +107,10 @@ def _analyse(
             parameters.loc[parameters["variable"].isin(names), "status"] = UNIDENTIFIED
     blanked = parameters.assign(**withheld(parameters.filter(regex="mean$|sd|lower|upper|status")))
 
-    numbers = range(settings.bootstrap)
-    work = partial(resampled_standing, indirect, settings.seed)
-    standings = np.array(in_parallel("Resampling the ratios", work, numbers, progress))
-    by_model = unit_columns(data, found.units, differ=differ, classified=not doubts["unit classes"])
-    by_ratio = rank_columns("smr_rank", data, indirect.standing, rank_limits(data, standings))
+    unmodelled = standardised.without_peer_groups().effect_draws(settings.seed)
+    classified = not doubts["unit classes"]
+    by_model = unit_columns(data, found.units, unmodelled, differ=differ, classified=classified)
+    by_ratio = _ranks_by_ratio(standardised, settings, progress)
     tables = {
         "units": by_model.join(by_ratio),
         "parameters": blanked.reindex(columns=PARAMETER_COLUMNS),
@@ -122,16 +121,7 @@ def _analyse(
     if not structure.has_unit_level:
         tables["units"].loc[:, list(by_model)] = np.nan
     if alike and left and left.p_value < LEVEL / 2:
-        tables["units"][["effect_lower", "effect_upper"]] = np.nan
-        doubts["intervals of the effects"] = [
-            f"the units differ more than the model explains (p = {left.p_value:.3f}), so these "
-            f"would be too narrow. {MORE_FLEXIBLE}"
-        ]
-        if left.statistic > UNEXPLAINED_ALLOWED * alike.statistic:
-            problem = (
-                "The model misses most of how the units differ, so its effects and ranks are wrong."
-            )
-            verdict += Verdict([f"{problem} {MORE_FLEXIBLE}."])
+        verdict += _unexplained(alike, left)
     summary = fit.criteria() | found.summary
     summary |= {
         "p_no_difference": alike and alike.p_value,
@@ -144,6 +134,29 @@ def _analyse(
         "horizon": fit.mixture.population.horizon if data.family == "survival" else None,
     }
     return Analysis(tables, summary, verdict + _failures(replicates), found.groups)
+
+
+def _unexplained(alike: Test, left: Test) -> Verdict:
+    if left.statistic > UNEXPLAINED_ALLOWED * alike.statistic:
+        problem = (
+            "The model misses most of how the units differ, so its effects and ranks are wrong."
+        )
+        return Verdict([f"{problem} {MORE_FLEXIBLE}."])
+    caution = (
+        f"The units differ more than the model explains (p = {left.p_value:.3f}). The intervals "
+        f"allow for that, but the effects themselves do not. {MORE_FLEXIBLE}."
+    )
+    return Verdict(cautions=[caution])
+
+
+def _ranks_by_ratio(
+    standardised: Standardised, settings: LatentClassSettings, progress: Progress
+) -> pd.DataFrame:
+    data, indirect = standardised.data, standardised.indirect
+    work = partial(resampled_standing, indirect, settings.seed)
+    resampled = in_parallel("Resampling the ratios", work, range(settings.bootstrap), progress)
+    drawn = standardised.effect_draws(settings.seed)
+    return ratio_rank_columns(data, indirect.standing, np.array(resampled), drawn)
 
 
 def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progress) -> Inference:

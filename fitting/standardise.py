@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
-from scipy.special import ndtri, softmax
+from scipy.special import expit, logit, ndtri, softmax
 
 from casemix.data.regression import Regression
-from casemix.diagnostics import smr
+from casemix.diagnostics import any_spread, smr
 from casemix.diagnostics.coefficients import wald_table
 from casemix.diagnostics.count_laws import Exact, count_laws, exact_tests, poisson_binomial_laws
 from casemix.diagnostics.intervals import Z
@@ -26,6 +26,7 @@ from casemix.fitting.glm import (
 from casemix.fitting.indirect import Indirect, with_unit_terms
 
 FEWEST_RATED = 25  # patients, as on Hospital Compare
+LINKS = {"binary": (logit, expit), "continuous": (np.asarray, np.asarray)}  # or else the log
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,16 @@ class Standardised:
     def _mean_dispersion(self) -> float:
         return float(np.average(self.dispersion, weights=self.expected))
 
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """Of each unit's observed total, were it an average unit."""
+        data = self.data
+        if data.family != "continuous":
+            return (self.dispersion * self.indirect.fitted.sums.information).clip(1e-12)
+        difference = (self.observed - self.expected) / data.n
+        within = data.y - self.indirect.means - difference.repeat(data.n)
+        return within @ within / (len(within) - len(data.n)) * data.n
+
     def ratios(self) -> Method:
         data, observed, means = self.data, self.observed, self.indirect.means
         table = pd.DataFrame(
@@ -96,8 +107,7 @@ class Standardised:
         if data.family == "continuous":
             return self._differences(table)
         expected, phi = self.expected.clip(1e-12), self.dispersion
-        variance = (phi * self.indirect.fitted.sums.information).clip(1e-12)
-        limits, spread = smr.funnel(observed, expected, variance, self._exact(means))
+        limits, spread = smr.funnel(observed, expected, self.variance, self._exact(means))
         ratio = observed / expected
         noise = data.by_unit((data.y - ratio.repeat(data.n) * means) ** 2) / expected**2
         overall, reliability = smr.reliability(ratio, noise, data.n)
@@ -117,10 +127,8 @@ class Standardised:
 
     def _differences(self, table: pd.DataFrame) -> Method:
         """A continuous outcome has no ratio, so its funnel is of mean residuals."""
-        data = self.data
-        difference = (self.observed - self.expected) / data.n
-        within = data.y - self.indirect.means - difference.repeat(data.n)
-        se = np.sqrt(within @ within / (len(within) - len(data.n)) / data.n)
+        n = self.data.n
+        difference, se = (self.observed - self.expected) / n, np.sqrt(self.variance) / n
         phi, tau_squared = smr.overdispersion(difference, se)
         z = difference / np.sqrt(se**2 + tau_squared)
         table[["smr", "smr_lower", "smr_upper"]] = np.nan
@@ -213,6 +221,33 @@ class Standardised:
         centre = np.bincount(pool, eta)[count > 0] / count[count > 0]
         rate = rows.moments(grid[:, None] + centre)[0] @ count[count > 0] / total
         return np.exp(np.interp(effect, grid, np.log(rate)))
+
+    def effect_draws(self, seed: int) -> np.ndarray:
+        """Under any spread. An effect shifts the link of a unit's mean, from the average unit's."""
+        n, family = self.data.n, self.data.family
+        link, inverse = LINKS.get(family, (np.log, np.exp))
+        scale = self.data.y.std() if family == "continuous" else 1.0
+        observed, expected = self.observed / n / scale, self.expected / n / scale
+        if family != "continuous":
+            expected = expected.clip(1e-9, 1 - 1e-9 if family == "binary" else None)
+
+        def slope(mean: np.ndarray) -> np.ndarray:
+            return {"binary": mean * (1 - mean), "continuous": 1 + 0 * mean}.get(family, mean)
+
+        def linearised(effect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            mean = inverse(link(expected) + effect)
+            variance = self.variance / (n * scale) ** 2 / slope(expected) / slope(mean)
+            return effect + (observed - mean) / slope(mean), variance
+
+        drawn = any_spread.draw_effects(linearised, len(n), seed)
+        level = link(np.average(expected, weights=n))
+        average = link(np.average(inverse(level + drawn), 1, n)) - level
+        return scale * (drawn - average[:, None])
+
+    def without_peer_groups(self) -> "Standardised":
+        if "peer_group" not in (traits := self.data.unit_traits):
+            return self
+        return Standardised(replace(self.data, unit_traits=traits.drop(columns="peer_group")))
 
     def coefficients(self) -> pd.DataFrame:
         """Of the regression behind the ratios, and of the random-intercept one."""

@@ -143,12 +143,16 @@ def test_alike_units_and_a_needless_class_are_reported(tmp_path):
     ).keys()
 
 
-def test_units_that_differ_within_classes_get_no_narrow_intervals():
+def test_units_that_differ_within_classes_get_intervals_that_cover():
     table, rng = patients(size=400), np.random.default_rng(0)
-    table["died"] = 1 * (rng.random(len(table)) < expit(rng.normal(size=30)[table.unit]))
-    fit = model(patient_classes=1).fit(table, **QUICK)
-    assert fit.units().effect_lower.isna().all()
+    rate = expit(rng.normal(size=30))
+    table["died"] = 1 * (rng.random(len(table)) < rate[table.unit])
+    units = (fit := model(patient_classes=1).fit(table, **QUICK)).units()
+    true = pd.Series(logit(rate) - logit(np.average(rate, weights=units.n)))
+    assert true.between(units.effect_lower, units.effect_upper).mean() >= 0.9
     assert "differ more than the model explains" in " ".join(repr(fit).split())
+    assert (units.smr_rank_lower <= units.smr_rank_bootstrap_lower).all()
+    assert (units.smr_rank_upper >= units.smr_rank_bootstrap_upper).all()
 
 
 @pytest.mark.parametrize("unit_effect", ["categorical", "continuous"])
