@@ -31,9 +31,7 @@ def new_summary(model: str, spec: Spec, verdict: Verdict, **keys: Any) -> dict[s
         "trusted": verdict.trusted,
         "problems": verdict.problems,
         "cautions": verdict.cautions,
-        "precision": "float64",
         **keys,
-        "device": "cpu" if keys["device"] == "auto" else keys["device"],
         "study": spec.model_dump(mode="json", exclude_defaults=True, exclude_none=True),
         "versions": versions(),
     }

@@ -155,6 +155,7 @@ def _lasso(rows: RiskRows, settings: RiskSettings, progress: Progress) -> _Found
         {
             "lambda": float(path.lambdas[path.chosen]),
             "lambda_min": float(path.lambdas[path.best]),
+            "device": "cpu",
             "precision": "float32 rows, float64 sums",
         },
         {"path": pd.DataFrame(curve), "path_coefficients": pd.DataFrame(every)},

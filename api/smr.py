@@ -8,6 +8,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from casemix.data.errors import InputError
+from casemix.data.provenance import IN_NUMPY
 from casemix.data.regression import prepare_regression
 from casemix.data.regression_spec import SmrSettings, SmrSpec
 from casemix.diagnostics.smr import method_table
@@ -98,7 +99,7 @@ class SmrModel(Model, SmrSpec):
         started, checked = time.perf_counter(), SmrSettings(**settings)
         if self.estimates:
             units, keys = published_units(self, self.estimates, data)
-            summary = new_summary("smr", self, Verdict(), **keys, **checked.model_dump())
+            summary = new_summary("smr", self, Verdict(), **keys, **checked.model_dump() | IN_NUMPY)
             return PublishedSmrFit(summary, {"units": units}, xr.DataTree())
         rows = prepare_regression(self, data)
         fitted = Standardised(rows)
@@ -123,6 +124,7 @@ class SmrModel(Model, SmrSpec):
             "coefficients": fitted.coefficients(),
         }
         keys = {key: value for method in methods for key, value in method.summary.items()}
-        keys |= checked.model_dump() | {"seconds": round(time.perf_counter() - started, 1)}
+        keys |= checked.model_dump() | IN_NUMPY
+        keys |= {"seconds": round(time.perf_counter() - started, 1)}
         summary = new_summary("smr", self, verdict, **rows.facts, **keys)
         return SmrFit(summary, tables, xr.DataTree())

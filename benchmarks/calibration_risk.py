@@ -59,7 +59,7 @@ def fit(rng, sampler):
     # Folds have no part in the posterior, so there are as few and as short as may be.
     settings = RiskSettings(method="bayes", folds=3, sampler=sampler, seed=seed(rng))
     rows = prepare_risk(model, settings, X.assign(event=1 * y), None)
-    with patch("casemix.fitting.risk_posterior.FOLD_STEPS", 10):
+    with patch("casemix.fitting.risk_posterior.FOLD_DRAWS", 4):
         found = sample_risk_model(rows, settings, Progress(show=False))
     return Replicate(
         truth={"coefficient": coefficient, "tau": np.array([tau])},

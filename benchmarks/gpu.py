@@ -7,6 +7,7 @@ which is a few tenths of a standard deviation for the worst of many estimates.
 import argparse
 import sys
 
+from manual_tables import seconds, write_row
 from measure import timed_command
 from scaling import study_folder
 from sized_studies import FEATURES, SIZES
@@ -25,18 +26,18 @@ given = parser.parse_args()
 for size in given.sizes:
     for feature in given.features:
         with study_folder(feature, size) as folder:
-            tables = []
+            tables, times = [], []
             for device in (given.device, "cpu"):
-                runs = [timed_command(folder, folder / "cache", "--device", device) for _ in "12"]
+                cache = folder / f"cache-{len(tables)}"
+                runs = [timed_command(folder, cache, "--device", device) for _ in "12"]
                 if runs[1].status not in (0, 3):
                     sys.exit(runs[1].status)
                 fit = cm.load(folder / "out")
                 tables.append(getattr(fit, TABLES[fit.summary["model"]])())
-                print(
-                    f"{feature}, {size}, {fit.summary['device']}, {fit.summary['precision']}: "
-                    f"{runs[0].seconds:.1f} s cold, {runs[1].seconds:.1f} s warm, trusted: "
-                    f"{fit.trusted}",
-                    flush=True,
-                )
+                times += [
+                    seconds(run.seconds) + ", not trusted" * (run.status == 3) for run in runs
+                ]
+                print(fit.summary["device"], fit.summary["precision"], *times[-2:], flush=True)
             gap = (tables[0]["mean"] - tables[1]["mean"]).abs() / tables[1]["sd"]
-            print(f"  The estimates differ by at most {gap.max():.2f} standard deviations.")
+            if given.device == "gpu":
+                write_row("gpu", feature, size, *times, f"{gap.max():.2f} sd")

@@ -49,12 +49,14 @@ def read_exposures(table: Table, groups: list[Outcomes]) -> dict[str, np.ndarray
     }
 
 
-def refuse_redundant(outcomes: dict[str, np.ndarray], groups: list[Outcomes]) -> None:
+def refuse_redundant(
+    outcomes: dict[str, np.ndarray], groups: list[Outcomes], casemix: np.ndarray
+) -> None:
     """Refuse an outcome that says nothing, or nothing of its own."""
     for name, values in outcomes.items():
         if len(known := values[~np.isnan(values)]) == 0 or known.min() == known.max():
             raise InputError(f"The outcome {name!r} never varies, so it says nothing. Remove it.")
-    _refuse_nested({name: outcomes[name] for group in groups for name in group.binary})
+    _refuse_nested({name: outcomes[name] for group in groups for name in group.binary}, casemix)
     for group in groups:
         _refuse_collinear({name: outcomes[name] for name in group.continuous})
 
@@ -83,11 +85,24 @@ def two_by_two(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.bincount(both[~np.isnan(both)].astype(int), minlength=4).reshape(2, 2)
 
 
-def _refuse_nested(binary: dict[str, np.ndarray]) -> None:
+def _by_chance(first: np.ndarray, second: np.ndarray, casemix: np.ndarray) -> np.ndarray:
+    """The two-by-two table of outcomes that are independent among patients of like risks."""
+    known = ~np.isnan(first + second)
+    x, pair = casemix[known] - casemix[known].mean(0), np.array([first[known], second[known]])
+    risks = (x @ np.linalg.lstsq(x.T @ x, x.T @ pair.T)[0]).T
+    bands = [np.searchsorted(np.quantile(risk, np.arange(1, 10) / 10), risk) for risk in risks]
+    like = 10 * bands[0] + bands[1]
+    rows, columns = (np.array([np.bincount(like, 1 - y), np.bincount(like, y)]) for y in pair)
+    return rows / np.bincount(like).clip(1) @ columns.T
+
+
+def _refuse_nested(binary: dict[str, np.ndarray], casemix: np.ndarray) -> None:
     """One event counted twice would pass for agreement between two measures."""
     for first, second in combinations(binary, 2):
         counts = two_by_two(binary[first], binary[second])
-        chance = np.outer(counts.sum(1), counts.sum(0)) / max(counts.sum(), 1)
+        if counts.sum() == 0 or counts.min() > NESTED * counts.sum():
+            continue
+        chance = _by_chance(binary[first], binary[second], casemix)
         for a, b in np.argwhere((counts <= NESTED * chance) & (chance >= 20)):
             raise InputError(
                 f"The outcomes {first!r} and {second!r} are nested: {counts[a, b]} patients have "

@@ -38,7 +38,6 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
         coding["unit_covariates"] = BY_VOLUME
         traits = SafeFormula(BY_VOLUME, key="unit_covariates")
         table.notes.append("Scores are shrunk towards those of units with a like volume.")
-    refuse_redundant(outcomes, spec.outcomes)
 
     refuse_totals(table, units := table.labels(spec.unit))
     period, periods, time = read_periods(table, spec.period, spec.periods)
@@ -54,6 +53,7 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     else:
         design = casemix.design(table, slice(None), period)
         check_size(spec, len(outcomes), len(design.terms), shape)
+        refuse_redundant(outcomes, spec.outcomes, design.x / design.scale)
         exposures = read_exposures(table, spec.outcomes)
         patients = Patients(outcomes, exposures, design, cell, shape, table.frame.index.to_numpy())
         observations = patients.observations(spec.outcomes)

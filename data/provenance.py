@@ -9,6 +9,7 @@ from pathlib import Path
 from casemix import data
 
 PACKAGES = "casemix pymc pytensor jax jaxlib nutpie numpyro numpy scipy pandas formulaic".split()
+IN_NUMPY = {"device": "cpu", "precision": "float64"}
 
 
 def versions() -> dict[str, str]:

@@ -6,7 +6,7 @@ function as JAX traced it, because tracing costs a small fit more than its arith
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -34,16 +34,33 @@ if jax.config.jax_compilation_cache_max_size == -1:
     jax.config.update("jax_compilation_cache_max_size", 2_000_000_000)
 
 
+def _compiler_options() -> dict[str, str]:
+    """XLA's YNNPACK repacks the rows in every matrix product.
+
+    For a few coefficients that takes several times as long as the product, and within a loop its
+    workspaces can pile up to many gigabytes. Its sums are quick, and stay.
+    """
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+    try:
+        jax.jit(lambda: None, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # the option is experimental, and may go
+        return {}
+    return options
+
+
+OPTIONS = _compiler_options()
+
+
 def compiled(function: Callable, returns: Sequence[type] = ()) -> Any:
     """`jax.jit`, for a function whose name and arguments' shapes settle what it computes.
 
-    `returns` are the named tuples in its result. On a CPU it cannot be batched or differentiated.
+    `returns` are the named tuples in its result. Another compiled function calls it `inline`.
     """
     for kind in returns:
         export.register_namedtuple_serialization(kind, serialized_name=kind.__name__)
     name = f"{function.__module__}.{function.__qualname__}"
 
-    @jax.jit
+    @partial(jax.jit, compiler_options=OPTIONS)
     @wraps(function)
     def traced(*arguments: Any) -> Any:
         if not on_cpu():  # JAX cannot export every kernel of a GPU
@@ -58,6 +75,11 @@ def compiled(function: Callable, returns: Sequence[type] = ()) -> Any:
         return export.deserialize(program).call(*leaves)
 
     return traced
+
+
+def inline(function: Any) -> Callable:
+    """It reuses the stored trace, which on a CPU cannot be batched or differentiated."""
+    return function.__wrapped__
 
 
 def _program(key: str, function: Callable, arguments: list) -> bytearray:

@@ -17,6 +17,7 @@ import numpy as np
 from jax import Array, lax
 
 from casemix.fitting.chains import Record
+from casemix.fitting.compiling import inline
 from casemix.fitting.factor_density import Conditional, Effects, FactorDensity, marginal_gradient
 
 # How much of a unit's noise each redraw keeps. A partial one frees a unit stuck on a high weight.
@@ -68,7 +69,7 @@ def advance(shared: tuple, state: State, inputs: tuple) -> tuple[State, Record]:
 def _redraw_units(density: FactorDensity, state: State, key: Array) -> Array:
     given = Conditional(density, state.point)
 
-    def redraw(current: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[Any, None]:
+    def redraw(current: tuple[Array, Array], inputs: tuple) -> tuple[Any, None]:
         (noise, log_weight), (memory, keys) = current, inputs
         proposal = memory * noise + jnp.sqrt(1 - memory**2) * given.noise(keys[0])
         proposed = given.effects(proposal).unit_log_weight
@@ -86,10 +87,18 @@ class _Phase(NamedTuple):
     slope: Array
 
 
+class _Path(NamedTuple):
+    at: _Phase
+    effects: Effects
+    pull: Array  # the gradient of the log weight
+    start: tuple[_Phase, Effects]
+    change: Array  # the log of the acceptance ratio, and −∞ after a divergence
+    steps: Array
+
+
 def _move_parameters(
     density: FactorDensity, state: State, key: Array
 ) -> tuple[State, Effects, Array]:
-    """Also gives the log of the acceptance ratio, which is −∞ for a divergence."""
     keys = jax.random.split(key)
     jitter, length, chance = jax.random.uniform(keys[0], (3,))
     # About a quarter of an orbit of a standard normal, which gives an independent draw.
@@ -106,36 +115,30 @@ def _move_parameters(
 
     def leapfrog(at: _Phase, size: Array) -> _Phase:
         momentum = at.momentum + size / 2 * at.slope
-        marginal, slope = marginal_gradient(density, point := at.point + size * momentum)
+        marginal, slope = inline(marginal_gradient)(density, point := at.point + size * momentum)
         return _Phase(point, momentum + size / 2 * slope, marginal, slope)
 
-    def step(path: dict[str, Any]) -> dict[str, Any]:
+    def step(path: _Path) -> _Path:
         # Step 0 has no length: it evaluates the start, and spares compiling the gradients twice.
-        moving, at = path["steps"] > 0, path["at"]
+        moving, at = path.steps > 0, path.at
         size, inner = moving * outer, jnp.where(moving, INNER_STEPS, jnp.isinf(at.marginal))
-        at = at._replace(momentum=at.momentum + size / 2 * path["pull"])
+        at = at._replace(momentum=at.momentum + size / 2 * path.pull)
         at = lax.fori_loop(0, inner, lambda _, at: leapfrog(at, size / INNER_STEPS), at)
         pull, effects = weight_gradient(at.point)
         at = at._replace(momentum=at.momentum + size / 2 * pull)
-        start = _either(moving, path["start"], (at, effects))
+        start = _either(moving, path.start, (at, effects))
         change = _height(at, effects) - _height(*start)
         change = jnp.where((change > -DIVERGENT) & (change < jnp.inf), change, -jnp.inf)
-        found = {"at": at, "effects": effects, "pull": pull, "start": start, "change": change}
-        return found | {"steps": path["steps"] + 1}
+        return _Path(at, effects, pull, start, change, path.steps + 1)
 
     momentum = jax.random.normal(keys[1], state.point.shape)
     at = _Phase(state.point, momentum, state.marginal, state.slope)
     pull, effects = jax.tree.map(jnp.zeros_like, weight_gradient.eval_shape(state.point))
-    path = lax.while_loop(
-        lambda path: (path["steps"] <= steps) & jnp.isfinite(path["change"]),
-        step,
-        {"at": at, "effects": effects, "pull": pull, "start": (at, effects)}
-        | {"change": jnp.zeros(()), "steps": jnp.zeros((), int)},
-    )
-    accept = path["change"] > jnp.log(chance)
-    at, effects = _either(accept, (path["at"], path["effects"]), path["start"])
-    moved = {"point": at.point, "marginal": at.marginal, "slope": at.slope}
-    return state._replace(unit_log_weight=effects.unit_log_weight, **moved), effects, path["change"]
+    path = _Path(at, effects, pull, (at, effects), jnp.zeros(()), jnp.zeros((), int))
+    path = lax.while_loop(lambda p: (p.steps <= steps) & jnp.isfinite(p.change), step, path)
+    at, effects = _either(path.change > jnp.log(chance), (path.at, path.effects), path.start)
+    state = state._replace(point=at.point, marginal=at.marginal, slope=at.slope)
+    return state._replace(unit_log_weight=effects.unit_log_weight), effects, path.change
 
 
 def _height(at: _Phase, effects: Effects) -> Array:

@@ -11,7 +11,7 @@ from casemix.data.panel import DiscreteRows, Panel
 from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.verdict import Mixing
 from casemix.fitting.approximation import Approximation
-from casemix.fitting.budget import next_run
+from casemix.fitting.budget import Budget, Run
 from casemix.fitting.devices import device_for
 from casemix.fitting.exact_likelihood import ExactLikelihood
 from casemix.fitting.factor_density import FactorDensity, draw_effects
@@ -52,10 +52,17 @@ def sample_factor_model(
             noise_shape = noise_rows(density.measures, len(spec.factors), n_periods), n_units
             job = Job(found.density, noise_shape, settings, rng, progress)
             label = _Labeller(flat, spec, panel)
-        weighted = _first_run(job, found.rivals, panel)
-        route: Route = weighted
-        while not (route.holds() and (converged := _converge(route, label, panel))):
-            route = ExactRoute(weighted)  # which always holds
+        route: Route = (weighted := WeightedRoute(job, _starts(job, found.rivals)))
+        exact_draws, converged = _default_draws(panel, exact=True), None
+        if not (promising := _promising(job)):  # probably only a warm-up for the exact chain
+            short = (settings.draws or exact_draws) // 5
+            run = Run(max(short, 10), settings.target_accept, afresh=True)
+            route.extend(run, min(settings.tune, max(short, 60)))
+        if promising or route.holds():
+            converged = _converge(route, label, _default_draws(panel, exact=False))
+        if not converged:
+            converged = _converge(route := ExactRoute(weighted), label, exact_draws)
+        assert converged  # the exact route always holds
         posterior, mixing = converged
 
     cells = {"measure": panel.measure_names, "period": panel.periods, "unit": panel.units}
@@ -84,45 +91,26 @@ def _default_draws(panel: Panel, *, exact: bool) -> int:
     return 1000 if exact and work < 40_000 else 500 if work < 200_000 else 300
 
 
-def _first_run(job: Job, rivals: list[np.ndarray], panel: Panel) -> WeightedRoute:
-    settings = job.settings
-    # Chains start apart, and some at any rival mode, so that R-hat can see it.
-    starts = job.rng.normal(size=(settings.chains, 1, len(job.density.origin)))
-    for chain, rival in zip(range(1, settings.chains, 2), rivals, strict=False):
+def _starts(job: Job, rivals: list[np.ndarray]) -> np.ndarray:
+    """Chains start apart, and some at any rival mode, so that R-hat can see it."""
+    starts = job.rng.normal(size=(job.settings.chains, 1, len(job.density.origin)))
+    for chain, rival in zip(range(1, len(starts), 2), rivals, strict=False):
         starts[chain] = rival
-    route = WeightedRoute(job, job.density.variables(starts))
-    promising = _promising(job)
-    draws = settings.draws or _default_draws(panel, exact=not promising)
-    if promising:
-        route.extend(draws, settings.tune)
-    else:  # only a warm-up for the exact chain
-        route.extend(max(draws // 5, 10), min(settings.tune, max(draws // 5, 60)))
-    return route
+    return job.density.variables(starts)
 
 
-def _converge(route: Route, label: "_Labeller", panel: Panel) -> tuple[xr.Dataset, Mixing] | None:
+def _converge(route: Route, label: "_Labeller", draws: int) -> tuple[xr.Dataset, Mixing] | None:
     """Sample until the chains converge or the budget is spent. None if the route gives way."""
-    job, settings = route.job, route.job.settings
-    draws = spent = settings.draws or _default_draws(panel, exact=isinstance(route, ExactRoute))
-    budget = int(settings.budget * draws)
-    while True:
-        if route.length < draws:
-            route.extend(draws - route.length, settings.tune)
+    budget = Budget(route.job.settings, draws)
+    while run := budget.run:
+        route.extend(run, route.job.settings.tune)
         if not route.holds():
             return None
-        with job.progress.stage("Checking convergence"):
+        with route.job.progress.stage("Checking convergence"):
             posterior = label(kept := route.posterior())
             mixing = Mixing(posterior, kept.diverging, leading=LEADING, reported={"score"})
-
-        most = SCORE_DRAWS_ALLOWED // kept.score[:, 0].size
-        run = next_run(mixing, draws, route.target_accept, budget - spent)
-        if run and run.afresh:
-            route.target_accept, spent = run.target_accept, spent + run.draws
-            route.discard()
-        elif run and (more := min(run.draws, most - draws)) > 0:
-            draws, spent = draws + more, spent + more
-        else:
-            return posterior, mixing
+        budget.judge(mixing, SCORE_DRAWS_ALLOWED // kept.score[:, 0].size)
+    return posterior, mixing
 
 
 def _promising(job: Job) -> bool:

@@ -38,8 +38,9 @@ def ascend(
 ) -> Optimum:
     """Climb within `start` + `root` · point, and learn new coordinates whenever that is slow."""
     zero = np.zeros(root.shape[1])
+    steps = max(STEPS, 2 * len(zero))  # new coordinates cost a gradient each
     for _ in range(ROUNDS):
-        step, value = climb(_from(gradient, start, root), zero, STEPS, tolerance)
+        step, value = climb(_from(gradient, start, root), zero, steps, tolerance)
         start = start + root @ step
         converged = np.isfinite(value) and np.abs(gradient(start)[1] @ root).max() <= tolerance
         found = Optimum(start, value, bool(converged), root)

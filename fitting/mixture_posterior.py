@@ -11,7 +11,7 @@ from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.classes import labelled
 from casemix.diagnostics.mixture import Mixture, Population
 from casemix.diagnostics.verdict import Mixing
-from casemix.fitting.budget import next_run
+from casemix.fitting.budget import Budget
 from casemix.fitting.compiling import compiled
 from casemix.fitting.laplace import RIVAL_WITHIN, sample_root
 from casemix.fitting.mixture_likelihood import Likelihood, objective
@@ -69,32 +69,25 @@ def sample_mixture(
             "log_likelihood": mixture.log_likelihood,
         }
 
-    draws = more = settings.draws or DRAWS
-    target, spent = settings.target_accept, 0
-    kept: list[list[dict[str, Any]]] = [[] for _ in last]
-    diverging = np.zeros((len(last), 0), dtype=bool)
-    while True:
-        starts, seeds = (
-            np.linalg.solve(root, (last - origin).T).T,
-            rng.integers(2**62, size=len(last)),
-        )
-        request, steps = Request(starts, seeds, settings.tune, more, target), settings.tune + more
+    budget = Budget(settings, DRAWS)
+    while run := budget.run:
+        if run.afresh:
+            kept: list[list[dict[str, Any]]] = [[] for _ in last]
+            diverging = np.zeros((len(last), 0), dtype=bool)
+        starts = np.linalg.solve(root, (last - origin).T).T
+        seeds, steps = rng.integers(2**62, size=len(last)), settings.tune + run.draws
+        request = Request(starts, seeds, settings.tune, run.draws, run.target_accept)
         with progress.stage(f"Sampling with {settings.sampler}", len(last) * steps):
             arguments = jax.device_put((likelihood.compiled.densities, rows, origin, root))
             chains = SAMPLERS[settings.sampler](_gradient, arguments, request, progress)
-        points, spent = origin + chains.points @ root.T, spent + more
+        points = origin + chains.points @ root.T
         for described, own in zip(kept, points, strict=True):
             described += map(describe, own)
         diverging = np.hstack([diverging, chains.diverging])
         found = _gathered(likelihood, kept, diverging)
         last, root = points[:, -1], root @ sample_root(chains.points)
-
-        room = int(settings.budget * draws) - spent
-        if not (run := next_run(found.mixing, len(kept[0]), target, room)):
-            return found
-        more, target = run.draws, run.target_accept
-        if run.afresh:
-            kept, diverging = [[] for _ in last], diverging[:, :0]
+        budget.judge(found.mixing)
+    return found
 
 
 def _gathered(

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from casemix.fitting.chains import Record, Step, run_chains
+from casemix.fitting.compiling import inline
 from casemix.fitting.coordinates import Stretched, fisher_coordinates
 from casemix.fitting.progress import Progress
 
@@ -20,9 +21,15 @@ WINDOW_ENDS = (0.1, 0.25, 0.5, 0.75)  # shares of the warm-up, after which the c
 SHORTEST_WINDOW = 20
 
 
+class Tuning(NamedTuple):
+    axes: Stretched
+    log_step: np.ndarray  # (chain,)
+
+
 class Chains(NamedTuple):
     points: np.ndarray  # (chain, draw, variable)
     diverging: np.ndarray  # (chain, draw)
+    tuning: Tuning | None = None  # nutpie keeps its own
 
 
 class Request(NamedTuple):
@@ -31,6 +38,7 @@ class Request(NamedTuple):
     tune: int
     draws: int
     target_accept: float
+    tuning: Tuning | None = None  # of a posterior much like this, so that `tune` only burns in
 
 
 class _State(NamedTuple):
@@ -46,24 +54,24 @@ def numpyro_chains(
     """The chains learn their coordinates together, and each its own step size."""
     points, (chains, size) = request.starts, request.starts.shape
     rngs = [np.random.default_rng(seed) for seed in request.seeds]
-    log_step, zero = np.full(chains, np.log(FIRST_STEP_SIZE)), np.zeros(chains)
+    first = Tuning(Stretched.identity(size), np.full(chains, np.log(FIRST_STEP_SIZE)))
+    (axes, log_step), zero = request.tuning or first, np.zeros(chains)
 
-    def run(axes: Stretched, iterations: int, *, tuning: bool) -> tuple[_State, Record]:
+    def run(iterations: int, *, tuning: bool) -> tuple[_State, Record]:
         shared = arguments, jax.device_put(axes), np.float64(request.target_accept), np.bool(tuning)
         averaging = log_step, log_step, zero, zero.astype(int), log_step
         state = _State(axes.standardised(points), zero + np.inf, 0 * points, averaging)
         seeds = np.array([rng.integers(2**62, size=iterations) for rng in rngs])
         return run_chains(_transition(gradient), shared, state, seeds, progress)
 
-    axes = Stretched.identity(size)
     for window, iterations in enumerate(windows := _windows(request.tune)):
-        state, drawn = run(axes, iterations, tuning=True)
+        state, drawn = run(iterations, tuning=not request.tuning)
         points, log_step = drawn["point"][:, -1], state.averaging[1]
-        if window + 1 < len(windows):
+        if window + 1 < len(windows) and not request.tuning:
             settled = iterations // 2 if window == 0 else 0
             axes = fisher_coordinates(drawn["point"][:, settled:], drawn["slope"][:, settled:])
-    drawn = run(axes, request.draws, tuning=False)[1]
-    return Chains(drawn["point"], drawn["diverging"])
+    drawn = run(request.draws, tuning=False)[1]
+    return Chains(drawn["point"], drawn["diverging"], Tuning(axes, log_step))
 
 
 def _windows(tune: int) -> np.ndarray:
@@ -82,7 +90,7 @@ def _transition(gradient: ValueAndGradient) -> Step:
         arguments, axes, target_accept, tuning = shared
 
         def with_slope(z: Array) -> tuple[Array, Array]:
-            value, slope = gradient(arguments, axes.point(z))
+            value, slope = inline(gradient)(arguments, axes.point(z))
             return -value, -axes.slope_in_z(slope)
 
         potential = jax.custom_vjp(lambda z: with_slope(z)[0])
@@ -96,7 +104,7 @@ def _transition(gradient: ValueAndGradient) -> Step:
             kinetic,
             hmc.IntegratorState(state.z, momentum, state.potential, state.slope),
             jnp.ones_like(momentum),
-            started * jnp.exp(jnp.where(tuning, *state.averaging[:2])),
+            started * jnp.exp(jnp.where(tuning, state.averaging[0], state.averaging[1])),
             keys[1],
             max_tree_depth=(jnp.where(started, DEEPEST_TREE, 1), DEEPEST_TREE),
         )

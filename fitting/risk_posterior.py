@@ -15,7 +15,7 @@ from casemix.data.risk_spec import RiskSettings
 from casemix.diagnostics.convergence import Weights, importance_weights, resampled
 from casemix.diagnostics.verdict import Mixing
 from casemix.fitting.blocks import Blocks
-from casemix.fitting.budget import Run, next_run
+from casemix.fitting.budget import Budget, Run
 from casemix.fitting.compiling import compiled
 from casemix.fitting.devices import device_for
 from casemix.fitting.graphs import FlatModel, evaluate_each
@@ -27,7 +27,8 @@ from casemix.models.risk import Prior, Summary, risk_model, summarised_model
 from casemix.models.terms import data
 
 MOST_TERMS = 300  # a step of the sampler factorises a matrix of this size
-DRAWS, FOLD_STEPS = 500, 80
+DRAWS = 500
+FOLD_DRAWS, FOLD_BURN_IN = 80, 5  # of all chains together, and of each
 FIRST_SIZE = 2048  # rows in a summary; each that fails is followed by one four times as large
 ROUGH_SD = 0.25  # of the normal prior that places the first summary
 
@@ -105,14 +106,18 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
             beta = run.kept["beta"].reshape(-1, blocks.size)
             expansion, size = Expansion(blocks, beta.mean(0), np.cov(beta.T)), 4 * size
 
-        def without_fold(k: int) -> np.ndarray:
-            own = np.random.default_rng([settings.seed, k])
-            start, seed = run.last[[k % settings.chains]], own.integers(2**62, size=1)
-            request = Request(start, seed, FOLD_STEPS, FOLD_STEPS, run.target_accept)
-            return sampler.run(expansion.summary(size, own, 1 + k), request)[1]["beta"].mean((0, 1))
+        tune = FOLD_BURN_IN if run.tuning else min(settings.tune, 40)
+        draws = -(-FOLD_DRAWS // settings.chains)
 
-        with progress.stage("Sampling without each fold", blocks.n_folds * 2 * FOLD_STEPS):
-            means = np.array(progress.each_chain(without_fold, blocks.n_folds))
+        def without_fold(k: int) -> np.ndarray:
+            """In the model's z, its posterior is nearly that of all the rows."""
+            seeds = rng.integers(2**62, size=settings.chains)
+            request = Request(run.last, seeds, tune, draws, run.target_accept, run.tuning)
+            return sampler.run(expansion.summary(size, rng, 1 + k), request)[1]["beta"].mean((0, 1))
+
+        steps = blocks.n_folds * settings.chains * (tune + draws)
+        with progress.stage("Sampling without each fold", steps):
+            means = np.array([without_fold(k) for k in range(blocks.n_folds)])
         held_out = blocks.held_out(means, blocks.mean @ run.kept["beta"].mean((0, 1)))
     record = {
         "draws": run.kept["tau"].shape[1],
@@ -155,7 +160,8 @@ class _Chains:
         with progress.stage(f"Sampling with {self.sampler.name}", chains * (tune + run.draws)):
             request = Request(self.last, seeds, tune, run.draws, run.target_accept)
             found, new = self.sampler.run(self.summary, request)
-        self.last, new["diverging"] = found.points[:, -1], found.diverging
+        self.last, self.tuning = found.points[:, -1], found.tuning
+        new["diverging"] = found.diverging
         new["log_weight"] = np.zeros(found.diverging.shape)
         if self.exact:
             with progress.stage("Weighting the draws by every row's likelihood"):
@@ -166,10 +172,8 @@ class _Chains:
 
     def converge(self, blocks: Blocks, terms: list[str]) -> tuple[xr.Dataset, Mixing] | None:
         """Sample until the chains converge or the budget is spent. None if the summary fails."""
-        draws = self.settings.draws or DRAWS
-        run: Run | None = Run(draws, self.settings.target_accept, afresh=True)
-        room = int(self.settings.budget * draws)
-        while run:
+        budget = Budget(self.settings, DRAWS)
+        while run := budget.run:
             self._extend(run)
             if not self.weights.usable:
                 return None
@@ -190,6 +194,5 @@ class _Chains:
                 },
             )
             mixing = Mixing(posterior, diverging, leading=set(), reported={"coefficient"})
-            room -= run.draws
-            run = next_run(mixing, diverging.shape[1], run.target_accept, room)
+            budget.judge(mixing)
         return posterior, mixing

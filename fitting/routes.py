@@ -12,6 +12,7 @@ import numpy as np
 from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.convergence import Weights, importance_weights, resampled
 from casemix.fitting import exact_chain
+from casemix.fitting.budget import Run
 from casemix.fitting.chains import Record, run_chains
 from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
 from casemix.fitting.laplace import sample_root
@@ -51,7 +52,7 @@ class Route(ABC):
         """Chains start at the last of `recent` (chain, draw, variable)."""
         self.job, self.density, self.recent = job, job.density, recent
         self.target_accept, self.runs = job.settings.target_accept, 0
-        self.discard()
+        self._runs: list[Draws] = []
 
     @property
     def length(self) -> int:
@@ -62,18 +63,18 @@ class Route(ABC):
         """The draws so far, before any resampling."""
         return self._runs[0]
 
-    def discard(self) -> None:
-        self._runs: list[Draws] = []
-        self._eta_sums: list[Any] = [0.0] * len(self.recent)
-
-    def extend(self, draws: int, tune: int) -> None:
+    def extend(self, run: Run, tune: int) -> None:
         """Run each chain for more draws, in coordinates learnt from the draws so far."""
+        self.target_accept = run.target_accept
+        if run.afresh:
+            self._runs = []
+            self._eta_sums: list[Any] = [0.0] * len(self.recent)
         if self.recent.shape[1] > 1:
             root = np.asarray(self.job.density.scale) @ sample_root(
                 self.job.density.points(self.recent)
             )
             self.density = self.density._replace(scale=jax.device_put(root))
-        new = self._sample(self.density.points(self.recent[:, -1]), draws, tune)
+        new = self._sample(self.density.points(self.recent[:, -1]), run.draws, tune)
         new = new._replace(variables=self.density.variables(new.variables))
         self._runs = [
             Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))

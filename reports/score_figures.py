@@ -32,23 +32,28 @@ MOST_TRAJECTORIES = 36
 SIDES = {"better": "above average", "worse": "below average", "as expected": "not clearly either"}
 
 
-def _per_row(scores: pd.DataFrame, named: bool) -> int:
-    """Long names leave no room for two panels."""
-    return 1 if named and unit_names(scores).str.len().max() > 14 else 2
+def _factor_panels(scores: pd.DataFrame) -> tuple[Plot, list[tuple[Any, Any, Any]], int]:
+    """The figure, each factor's axis, name and observed rows, and the most rows in any."""
+    by_factor = scores.groupby("factor", sort=False)
+    named = (most := by_factor["observed"].sum().max()) <= NAMED_UP_TO
+    long_names = named and unit_names(scores).str.len().max() > 14  # no room for two panels
+    height = 1.5 + 0.17 * most if named else 4.5
+    figure, axes = panels(len(by_factor), height, 1 if long_names else 2)
+    each = []
+    for axis, (factor, rows) in zip(axes, by_factor, strict=True):
+        axis.set_title(factor)
+        each.append((axis, factor, rows[rows["observed"]]))
+    return figure, each, most
 
 
 @mpl.rc_context(STYLE)
 def plot_ranked(scores: pd.DataFrame, column: str) -> Plot:
     """One period's `mean` scores or `rank`s with their intervals, best at the top."""
     limits = ["rank_lower", "rank_upper"] if column == "rank" else ["lower", "upper"]
-    by_factor = scores.groupby("factor", sort=False)
-    named = (most := by_factor["observed"].sum().max()) <= NAMED_UP_TO
-    figure, axes = panels(
-        len(by_factor), 1.5 + 0.17 * most if named else 4.5, _per_row(scores, named)
-    )
-    for axis, (factor, rows) in zip(axes, by_factor, strict=True):
-        axis.set_title(factor)
-        rows = rows[rows["observed"]].sort_values("mean", ascending=False)
+    figure, each, most = _factor_panels(scores)
+    named = most <= NAMED_UP_TO
+    for axis, _, rows in each:
+        rows = rows.sort_values("mean", ascending=False)
         place = np.arange(1, len(rows) + 1)
         side = np.select([rows["lower"] > 0, rows["upper"] < 0], ["better", "worse"], "as expected")
         colour = [MARKS[own][1] for own in side]
@@ -74,15 +79,11 @@ def plot_ranked(scores: pd.DataFrame, column: str) -> Plot:
 @mpl.rc_context(STYLE)
 def plot_rank_distribution(distribution: pd.DataFrame, scores: pd.DataFrame) -> Plot:
     """A row for each unit of one period, best first. Many units and ranks are pooled in bands."""
-    by_factor = scores.groupby("factor", sort=False)
-    named = (most := by_factor["observed"].sum().max()) <= NAMED_UP_TO
-    figure, axes = panels(
-        len(by_factor), 1.4 + 0.17 * most if named else 4.5, _per_row(scores, named)
-    )
-    for axis, (factor, rows) in zip(axes, by_factor, strict=True):
-        axis.set_title(factor)
+    figure, each, most = _factor_panels(scores)
+    named = most <= NAMED_UP_TO
+    for axis, factor, rows in each:
         order = [column for column in ("peer_group", "rank") if column in rows]
-        if (rows := rows[rows["observed"]].sort_values(order)).empty:
+        if (rows := rows.sort_values(order)).empty:
             continue
         own = distribution[distribution["factor"] == factor]
         place = pd.Index(rows["unit"]).get_indexer(own["unit"]) + 1

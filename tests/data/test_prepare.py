@@ -110,3 +110,15 @@ def test_the_simulated_study_has_the_papers_size_and_collapses():
     gates = panel(simulated.study, patients).observations.parts[0]
     assert gates.weight.sum() == 232_943
     assert np.count_nonzero(gates.weight) <= 22 * 6 * 45 * 4
+
+
+def test_outcomes_that_the_casemix_keeps_apart_are_not_nested():
+    rng = np.random.default_rng(0)
+    male, events = rng.random(4000) < 0.5, rng.random((2, 4000)) < 0.3
+    table = pd.DataFrame({"unit": np.arange(4000) % 8, "male": male})
+    table["a"], table["b"] = events & [male, ~male]
+    keys = {"unit": "unit", "outcomes": [{"binary": ["a"]}, {"binary": ["b"]}]}
+    keys["factors"] = {"care": {"signs": {"a": -1, "b": -1}}}
+    assert len(panel(keys | {"casemix": "male"}, table).units) == 8
+    with pytest.raises(cm.InputError, match="nested"):
+        panel(keys, table)
