@@ -23,7 +23,7 @@ patients = cm.simulate_risk(validation=0, seed=7).development.drop(columns="site
 study = {"formula": "admitted ~ .", "group": "patient_id"}
 with tempfile.TemporaryDirectory() as folder:
     patients.to_parquet(f"{folder}/rows.parquet")
-    for sampler in ("numpyro", "nutpie"):
+    for sampler in ("nutpie", "numpyro"):  # the default last, for the ratio
         keys = {
             "model": "risk",
             "data": "rows.parquet",
