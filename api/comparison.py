@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from casemix.data.errors import InputError
+from casemix.data.estimates_spec import has_values
 from casemix.data.stored_panel import require_stored
 from casemix.diagnostics.criteria import comparison_table, stacked_draws, stacking_weights
 from casemix.diagnostics.ranks import score_table
@@ -96,7 +97,7 @@ def _same_data(first: FactorFit, second: FactorFit) -> bool:
 
 
 def _same_errors(first: FactorFit, second: FactorFit) -> bool:
-    if "value" not in first.summary["study"].get("estimates", {}):
+    if not has_values(first.summary["study"]):
         return True
     own, other = (fit.idata["evidence/part_0/precision"].to_numpy() for fit in (first, second))
     return np.allclose(own, other, rtol=1e-7, atol=0)

@@ -80,10 +80,10 @@ class FactorModel(Model, FactorSpec):
         }
         sizes = {"n_units": len(panel.units), "n_periods": len(panel.periods)}
         keys = panel.account | sizes | sampling.model_dump() | draws.record | draws.mixing.summary
-        summary = new_summary("factor", self, verdict, **keys)
+        summary = new_summary("factor", self, verdict, **keys, widened=True)
         groups = {
             "posterior": draws.posterior,
-            "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), draws.diverging)}),
+            "sample_stats": draws.mixing.sample_stats,
             "constant_data": known,
             "effects": draws.eta,
         }

@@ -32,7 +32,9 @@ def _spec(fit: "FactorFit", **arguments: Any) -> FactorSpec:
 
 
 def _settings(fit: "FactorFit") -> SamplerSpec:
-    return SamplerSpec(**{key: fit.summary[key] for key in ("sampler", "seed", "chains")})
+    keys = {key: fit.summary[key] for key in ("sampler", "seed", "chains")}
+    on_cpu = fit.summary.get("device", "cpu") == "cpu"  # or else it names a GPU, which may be gone
+    return SamplerSpec(**keys, device="cpu" if on_cpu else "auto")
 
 
 def score_new_rows(fit: "FactorFit", data: Any, unit_data: Any) -> pd.DataFrame:

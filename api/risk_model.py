@@ -168,7 +168,7 @@ def _bayes(rows: RiskRows, settings: RiskSettings, progress: Progress) -> _Found
     drawn = sample_risk_model(rows, settings, progress)
     draws = np.vstack(list(drawn.posterior["coefficient"].to_numpy()))
     spread = moments(draws)
-    statistics = xr.Dataset({"diverging": (("chain", "draw"), drawn.diverging)})
+    statistics = drawn.mixing.sample_stats
     return _Found(
         spread.pop("mean"),
         drawn.held_out,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from casemix.data.equation import Equation
+from casemix.data.errors import InputError, suggestion
 from casemix.data.predictors import Predictors
 from casemix.data.risk_spec import ValidationSpec
 from casemix.data.samples import Sample
@@ -69,7 +70,9 @@ class Validated:
     _tables: Tables
 
     def _rows(self, name: str, by: str | None) -> pd.DataFrame:
-        table = self._tables[name]
+        table, groupings = self._tables[name], self.subgroups()["by"].unique()
+        if by not in (None, EVERYONE, *groupings):
+            raise InputError(f"{by!r} is no subgroup or site. {suggestion(str(by), groupings)}")
         return table[table["by"] == (by or EVERYONE)].reset_index(drop=True)
 
     def performance(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from casemix.cohorts import sql
 from casemix.cohorts.codes import ICD, SYSTEMS, system_named
 from casemix.cohorts.sources import Source
 from casemix.cohorts.spec import EventsSpec
+from casemix.data.cells import spellings
 from casemix.data.errors import InputError, listing
 
 
@@ -29,7 +30,8 @@ def code_column(source: Source, spec: EventsSpec, day: str, system: str, name: s
         version = f"CASE WHEN {day} < {sql.day(spec.icd10_from)} THEN '9' ELSE '10' END"
     codes = source.distinct(name, raw=key, **{"version": version} if version else {})
     codes = codes.assign(system=system, written=codes["raw"].astype("str").str.strip())
-    codes = codes[(codes["written"] != "") & ~codes["written"].isin(map(str, spec.missing))]
+    gaps = ["", *(form for code in spec.missing for form in spellings(code))]
+    codes = codes[~codes["written"].str.lower().isin(gaps)]
     if version:
         named = {text: system_named(text) for text in codes["version"].unique()}
         codes["system"] = codes["version"].astype("str").map(named)

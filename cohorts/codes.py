@@ -78,6 +78,8 @@ def _special(system: str, entry: str, plain: pd.Series, whole: pd.Series) -> pd.
         if len(ends) > 2 or not low or low[: len(high)] > high:
             raise InputError(f"The {system} entry {entry!r} is no code, and no rising range.")
         return (plain >= low) & (plain.str[: len(high)] <= high)
+    if system == "ndc" and (product := re.fullmatch(r"(\d{4,5})-(\d{3,4})-?\*", entry)):
+        return whole.str.zfill(11).str.startswith(product[1].zfill(5) + product[2].zfill(4))
     if len(ends) == 2 and ends.str.fullmatch(NUMBER).all() and int(ends[0]) <= int(ends[1]):
         return pd.to_numeric(plain.where(plain.str.fullmatch(NUMBER))).between(*map(int, ends))
     low, high = ends.str.upper().iloc[[0, -1]]

@@ -1,6 +1,7 @@
 """A user's table inside the engine, with its columns as dates, numbers, codes and identifiers."""
 
 import glob
+import re
 from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
@@ -16,11 +17,12 @@ from casemix.cohorts import sql
 from casemix.cohorts.engines import DuckDb, Engine
 from casemix.cohorts.faults import CURES, Fault
 from casemix.cohorts.spec import SourceSpec
-from casemix.data.cells import as_text, fold, parse_numbers
+from casemix.data.cells import as_text, fold, parse_numbers, spellings
 from casemix.data.dates import TIME_OF_DAY, parse_dates
 from casemix.data.errors import InputError, listing, suggestion
 from casemix.data.reading import EXCEL, PARQUET, STATISTICAL, TEXT, read_batches, read_source
 
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 MOST_SPELLINGS = 5_000_000  # distinct values of a column of codes, or of dates or numbers as text
 
 
@@ -165,13 +167,18 @@ class Source:
         )
 
     def among(self, name: str, values: list) -> str:
-        """With a caution if no row has any of the `values`."""
-        condition = sql.among(self.raw(name), values)
+        """With a caution for those of the `values` that no row has."""
+        condition = sql.among(raw := self.raw(name), values)
         if condition not in self._listed and not self.is_omop:
             self._listed.add(condition)
-            some = f"SELECT 1 AS one FROM {self.relation} AS s WHERE {condition} LIMIT 1"
-            if self.engine.frame(some).empty:
-                self.cautions.append(f"{self._where(name)} never has {listing(values)}.")
+            absent = list(values)
+            while absent:  # each query stops at its first row, so only the last can be slow
+                some = f"""SELECT {sql.spelt(raw)} AS cell FROM {self.relation} AS s
+                    WHERE {sql.among(raw, absent)} LIMIT 1"""
+                if (found := self.engine.frame(some)).empty:
+                    self.cautions.append(f"{self._where(name)} never has {listing(absent)}.")
+                    break
+                absent = [v for v in absent if found["cell"].iloc[0] not in spellings(v)]
         return condition
 
     def meets(self, conditions: dict[str, list]) -> str:
@@ -200,10 +207,8 @@ class Source:
     def _where(self, name: str) -> str:
         return f"Column {name!r} of the table {self.label!r}"
 
-    def _looked_up(self, key: str, spellings: pd.Series, values: pd.Series, kind: str) -> str:
-        rows = (
-            pd.DataFrame({"raw": spellings, "meaning": values}).dropna().astype({"meaning": kind})
-        )
+    def _looked_up(self, key: str, written: pd.Series, values: pd.Series, kind: str) -> str:
+        rows = pd.DataFrame({"raw": written, "meaning": values}).dropna().astype({"meaning": kind})
         table = self.engine.put(f"{self.label}_spellings", rows)
         self.joins.append(f"LEFT JOIN {table} ON {table}.raw = {key}")
         return f"{table}.meaning"
@@ -213,21 +218,20 @@ class Source:
         if name is None:
             return "CAST(NULL AS INT)"
         if self.is_date(name):
-            return (
-                f"CAST(DATE_DIFF('DAY', DATE '1970-01-01', CAST({self.raw(name)} AS DATE)) AS INT)"
-            )
+            when = f"CAST({self.raw(name)} AS DATE)"
+            if codes := [code[:10] for code in map(str, self.spec.missing) if ISO_DATE.match(code)]:
+                when = f"CASE WHEN NOT {sql.among(when, codes)} THEN {when} END"
+            return f"CAST(DATE_DIFF('DAY', DATE '1970-01-01', {when}) AS INT)"
         key = f"REGEXP_REPLACE({self.text(name)}, '{TIME_OF_DAY}', '')"
         found = self.distinct(name, raw=key)
-        spellings = found["raw"].astype("str")
-        years = spellings.str.fullmatch(r"\d{4}(\.0)?") & bool(year_as)
+        written = found["raw"].astype("str")
+        years = written.str.fullmatch(r"\d{4}(\.0)?") & bool(year_as)
         rows = found["n"].to_numpy(int)
-        days = parse_dates(
-            spellings[~years], rows[~years], self.spec.date_format, self._where(name)
-        )
+        days = parse_dates(written[~years], rows[~years], self.spec.date_format, self._where(name))
         if year_as == "07-01" and "%y" in (self.spec.date_format or ""):  # nobody is born tomorrow
             days = days.mask(days > sql.day(date.today()), days - 36_525)
-        of_years = parse_dates(spellings[years].str[:4] + f"-{year_as}", rows[years], None, "")
-        return self._looked_up(key, spellings, pd.concat([days, of_years]), "int32")
+        of_years = parse_dates(written[years].str[:4] + f"-{year_as}", rows[years], None, "")
+        return self._looked_up(key, written, pd.concat([days, of_years]), "int32")
 
     def number(self, name: str | None) -> str:
         """NULL for a gap, or for what is no number."""
@@ -236,9 +240,9 @@ class Source:
         if self.is_number(name):
             value = f"CAST({self.raw(name)} AS DOUBLE)"
             return self._unless_missing(name, f"CASE WHEN ABS({value}) < 1e300 THEN {value} END")
-        spellings = self.distinct(name, raw=self.text(name))["raw"].astype("str").rename(name)
-        values = parse_numbers(spellings, decimal=self.spec.decimal, semicolons=False)
-        return self._looked_up(self.text(name), spellings, pd.Series(np.asarray(values)), "float64")
+        written = self.distinct(name, raw=self.text(name))["raw"].astype("str").rename(name)
+        values = parse_numbers(written, decimal=self.spec.decimal, semicolons=False)
+        return self._looked_up(self.text(name), written, pd.Series(np.asarray(values)), "float64")
 
     def unreadable(self, name: str | None, value: str, kind: str, then: str = "set aside") -> Fault:
         """The fault of a cell that holds something, of which `value` made no date or number."""

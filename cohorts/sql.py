@@ -26,10 +26,14 @@ def text(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
+def spelt(column: str) -> str:
+    return f"COALESCE(LOWER(TRIM(CAST({column} AS TEXT))), '')"
+
+
 def among(column: str, values: Iterable[object]) -> str:
     """Text matches in any letter case, and a number however it is written. It is never NULL."""
     listed = ", ".join(text(own) for value in values for own in spellings(value))
-    return f"COALESCE(LOWER(TRIM(CAST({column} AS TEXT))), '') IN ({listed})" if listed else "FALSE"
+    return f"{spelt(column)} IN ({listed})" if listed else "FALSE"
 
 
 def every(conditions: Iterable[str]) -> str:

@@ -65,7 +65,7 @@ def learn_predictors(table: Table, formula: SafeFormula, min_prevalence: float) 
 
 
 def _holds_words(table: Table, name: str) -> bool:
-    if table.declared_categorical(name):
+    if table.declared_categorical(name) or table.event_codes(name):  # a saved model has no `event`
         return False
     column = table.column(name)
     if is_numeric_dtype(column):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,28 @@ def spellings(value: object) -> list[str]:
     """In small letters, as a file or a database may write it: a decimal column adds zeros."""
     text = spelling(value)
     if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
-        return list(dict.fromkeys([text, unicodedata.normalize("NFD", text)]))
+        lower = unicodedata.normalize("NFC", label(value).lower())  # SQL keeps ß; `text` has ss
+        forms = (form for own in (text, lower) for form in (own, unicodedata.normalize("NFD", own)))
+        return list(dict.fromkeys(forms))
     padded = [text + "." * ("." not in text) + "0" * zeros for zeros in (1, 2, 3, 4, 6, 9, 10)]
     return [text, *padded, *{"1": ["true"], "0": ["false"]}.get(text, [])]
+
+
+def matches(column: pd.Series, values: Iterable[Any]) -> np.ndarray:
+    """A value matches its `spellings`, and a number however it is written."""
+    codes, found = pd.factorize(column)
+    found = pd.Series(found)
+    if pd.api.types.is_numeric_dtype(found):
+        wanted = pd.to_numeric(pd.Series(map(spelling, values), dtype=object), errors="coerce")
+        wanted = wanted.astype(float)
+        single = wanted[wanted % 1 > 0].astype("float32")  # as Stata stores 99.9
+        match = found.astype(float).isin([*wanted, *single.astype(float)])
+    else:
+        text = as_text(found).str.casefold()
+        match = text.isin([form for value in values for form in spellings(value)])
+        if numbers := [value for value in values if isinstance(value, int | float)]:
+            match |= pd.to_numeric(text.str.replace(",", "."), errors="coerce").isin(numbers)
+    return np.append(match, False)[codes]
 
 
 def natural_order(text: str) -> tuple[list, str]:

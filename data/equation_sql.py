@@ -6,7 +6,7 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.dialects import Dialects
 
-from casemix.data.cells import spelling, spellings
+from casemix.data.cells import label, spelling, spellings
 from casemix.data.equation import MISSING, RARE, Category, Equation, Number
 from casemix.data.errors import InputError, suggestion
 from casemix.data.expressions import Tree
@@ -111,7 +111,8 @@ class _Writer:
 
     def _gap_codes(self, name: str) -> list[str]:
         nan = ["nan"] * isinstance(self.columns[name], Number)
-        return ["", *nan, *map(spelling, self.columns[name].missing)]
+        codes = self.columns[name].missing
+        return ["", *nan, *map(spelling, codes), *map(label, codes)]
 
     def _known(self, name: str) -> Sql:
         """A number, or NULL."""

@@ -1,7 +1,7 @@
 """The `[estimates]` table of a study: what a published table's columns are; see
 docs/published.md."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -82,3 +82,8 @@ class Estimates(Columns):
         if self.shrunk and "value" not in form:
             raise ValueError("`shrunk` is for a `value`. Counts are never shrunk.")
         return self
+
+
+def has_values(study: dict[str, Any]) -> bool:
+    """Whether a stored study is of values with errors, and not of counts or patients."""
+    return "estimates" in study and bool(Estimates(**study["estimates"]).long.value)

@@ -13,7 +13,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from casemix.data.cells import fold
 from casemix.data.coding import coded_covariates, coded_spec, write_coding
-from casemix.data.errors import listing, row_numbers
+from casemix.data.errors import InputError, listing, row_numbers
 from casemix.data.formula_rules import MAX_TERMS, OUR_TRANSFORMS, AllowedFormula
 from casemix.data.panel import Design
 from casemix.data.table import Table
@@ -21,6 +21,10 @@ from casemix.data.table import Table
 
 class SafeFormula(AllowedFormula):
     """An allowed formula's terms in a table, checked for size, gaps and collinearity."""
+
+    def refuse_use_of(self, names: list[str], what: str) -> None:
+        if misused := [name for name in self.columns if fold(name) in map(fold, names)]:
+            raise InputError(f"`{self.key}` uses {listing(misused)}, {what}. Remove it.")
 
     def require_complete(self, table: Table) -> None:
         self._check_size(len(self.formula) - 1)  # before thousands of columns are read

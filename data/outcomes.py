@@ -100,10 +100,10 @@ def _refuse_nested(binary: dict[str, np.ndarray], casemix: np.ndarray) -> None:
     """One event counted twice would pass for agreement between two measures."""
     for first, second in combinations(binary, 2):
         counts = two_by_two(binary[first], binary[second])
-        if counts.sum() == 0 or counts.min() > NESTED * counts.sum():
-            continue
-        chance = _by_chance(binary[first], binary[second], casemix)
+        chance = np.outer(counts.sum(1), counts.sum(0)) / max(counts.sum(), 1)
         for a, b in np.argwhere((counts <= NESTED * chance) & (chance >= 20)):
+            if _by_chance(binary[first], binary[second], casemix)[a, b] < 3:
+                continue  # the casemix alone keeps them apart
             raise InputError(
                 f"The outcomes {first!r} and {second!r} are nested: {counts[a, b]} patients have "
                 f"{first} = {a} with {second} = {b}, where chance would give {chance[a, b]:,.0f}. "

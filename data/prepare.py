@@ -30,8 +30,7 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     dot = other_columns(table, [spec.period, *roles, *(group.exposure for group in spec.outcomes)])
     casemix = SafeFormula(spec.casemix or "1", key="casemix", dot=dot)
     traits = SafeFormula(spec.unit_covariates or "1", key="unit_covariates")
-    if misused := [name for name in casemix.columns if fold(name) in map(fold, roles)]:
-        raise InputError(f"`casemix` uses {listing(misused)}, a unit or an outcome. Remove it.")
+    casemix.refuse_use_of(roles, "a unit or an outcome")
     coding: dict[str, Any] = {}
     outcomes = usable_rows(spec, table, coding, casemix, traits)
     if not spec.unit_covariates and _volume_matters(spec, table):

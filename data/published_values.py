@@ -55,7 +55,11 @@ def values_and_errors(
         if columns.shrunk:
             own = [float(value[rows].mean()), float(np.mean(deviation**2 + se[rows] ** 2))]
             mean, variance = coding.setdefault("shrinkage", {}).setdefault(fold(name), own)
-            centre = value[rows] - deviation if rows.sum() >= 30 else mean
+            centre = value[rows] - deviation if rows.sum() >= 30 else np.full(rows.sum(), mean)
+            # New rows may be the worst units alone, so they take the fit's centre of their period.
+            centres = dict(zip(keys := list(map(str, period[rows])), centre.tolist(), strict=True))
+            centres |= coding.setdefault("centres", {}).setdefault(fold(name), centres)
+            centre = np.array([centres[key] for key in keys])
             value[rows], se[rows] = _unshrunk(value[rows] - centre, se[rows], variance, centre)
         elif columns.shrunk is None and fitting:
             _refuse_shrunk(name, deviation / se[rows], len(np.unique(period[rows])))

@@ -40,6 +40,10 @@ class Source:
     sha256: str = ""
     separator: str | None = None
 
+    @property
+    def is_workbook(self) -> bool:
+        return Path(self.name).suffix.lower() in EXCEL
+
 
 def positions(names: Iterable[object], known: Iterable[object]) -> np.ndarray:
     """Where each name is among the `known`, in any letter case if need be, or else -1."""

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from casemix.data.cells import fold
-from casemix.data.errors import InputError, listing
+from casemix.data.errors import InputError
 from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.panel import Design
 from casemix.data.regression_spec import Family, RegressionSpec
@@ -71,8 +70,7 @@ def prepare_regression(spec: RegressionSpec, data: Any) -> Regression:
     dot = other_columns(table, roles)
     casemix = SafeFormula(spec.right_side, key="formula", dot=dot)
     traits = SafeFormula(spec.unit_covariates or "1", key="unit_covariates")
-    if misused := [name for name in casemix.columns if fold(name) in map(fold, roles[:2])]:
-        raise InputError(f"`formula` uses {listing(misused)}, the unit or the outcome. Remove it.")
+    casemix.refuse_use_of(roles[:2], "the unit or the outcome")
     for name in [*roles, *filter(None, [spec.peer_group])]:
         table.require(name)
     casemix.require_complete(table)

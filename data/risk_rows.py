@@ -81,7 +81,8 @@ def prepare_risk(spec: RiskSpec, settings: RiskSettings, data: Any, validation: 
 
 def _external(data: Any, spec: RiskSpec) -> Table:
     """Read by the study's rules, which may name columns that only the training table has."""
-    reading = spec.changed(exclude=[], categorical=[])
+    subgroups = [name for name in spec.categorical if fold(name) in map(fold, spec.subgroups)]
+    reading = spec.changed(exclude=[], categorical=subgroups)
     return outcome_table(data, reading, spec.outcome, spec.weights)
 
 
@@ -123,8 +124,7 @@ def _formula(
             )
         unfit = suspects(table, dot, training.y)
     formula = SafeFormula(text, key="formula", dot=[c for c in dot if unfit.get(c, CODE) == CODE])
-    if fold(spec.outcome) in map(fold, formula.columns):
-        raise InputError(f"`formula` uses the outcome {spec.outcome!r} as a predictor. Remove it.")
+    formula.refuse_use_of([spec.outcome], "the outcome")
     if codes := [name for name, why in unfit.items() if why == CODE and name in formula.columns]:
         formula.categorical.update(codes)
         table.notes.append(

@@ -1,6 +1,5 @@
 """The table that every model reads from: checked columns, and an account of every row."""
 
-from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
@@ -14,9 +13,8 @@ from casemix.data.cells import (
     fold,
     label,
     likeness,
+    matches,
     parse_numbers,
-    spelling,
-    spellings,
 )
 from casemix.data.errors import InputError, listing, row_numbers, suggestion
 from casemix.data.reading import Source, positions, read_source
@@ -118,7 +116,7 @@ class Table:
             column = column / pd.Timedelta(days=1)
         column = column if is_numeric_dtype(column) else as_text(column)
         codes = self.missing_codes(name)
-        return column.mask(self._matches(column, codes)) if codes else column
+        return column.mask(matches(column, codes)) if codes else column
 
     def missing_codes(self, name: str) -> list[Any]:
         codes = self.spec.missing
@@ -253,32 +251,24 @@ class Table:
         first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         text = pd.Series(distinct, column.index[first], name=column.name)
         values = parse_numbers(text, decimal=self.spec.decimal, semicolons=semicolons)
+        if owner.source.is_workbook:  # whose stored numbers come as text with a decimal point
+            grouped = text.str.fullmatch(r"-?[0-9]{1,3}\.[0-9]{3}") & (abs(values) >= 1000)
+            fault = "a point that may be decimal, in a column that is read with a decimal comma"
+            cure = "Store all its cells as numbers, and leave out `decimal`."
+            rows = self.frame.index.isin(text.index[grouped])
+            self.refuse(rows, str(column.name), fault, cure)
         return np.append(values, np.nan)[codes]
-
-    def _matches(self, column: pd.Series, values: Iterable[Any]) -> np.ndarray:
-        """A value matches its `spellings`, and a number however it is written."""
-        codes, found = pd.factorize(column)
-        found = pd.Series(found)
-        if is_numeric_dtype(found):
-            wanted = pd.to_numeric(pd.Series(map(spelling, values), dtype=object), errors="coerce")
-            match = found.astype(float).isin(wanted.astype(float))
-        else:
-            text = as_text(found).str.casefold()
-            match = text.isin([form for value in values for form in spellings(value)])
-            if numbers := [value for value in values if isinstance(value, int | float)]:
-                match |= pd.to_numeric(text.str.replace(",", "."), errors="coerce").isin(numbers)
-        return np.append(match, False)[codes]
 
     def listed(self, name: str, values: list[Any], key: str) -> np.ndarray:
         column = self.raw(name)
         distinct = column.drop_duplicates()
-        if absent := [value for value in values if not self._matches(distinct, [value]).any()]:
+        if absent := [value for value in values if not matches(distinct, [value]).any()]:
             message = f"`{key}` lists {listing(absent)}, which column {name!r} does not have."
             if key != "drop" and len(absent) == len(values):
                 found = as_text(distinct).dropna()
                 raise InputError(f"{message} {suggestion(label(absent[0]), found)}")
             self.notes.append(message)
-        return self._matches(column, values)
+        return matches(column, values)
 
     def _read_traits(self) -> "Table":
         missing = [] if isinstance(self.spec.missing, dict) else self.spec.missing

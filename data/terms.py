@@ -17,7 +17,7 @@ from casemix.data.errors import InputError
 from casemix.data.expressions import OPERATIONS, Tree, columns_of, evaluate
 from casemix.data.formula import SafeFormula
 from casemix.data.formula_rules import BASES
-from casemix.data.predictors import Predictors
+from casemix.data.predictors import WORDS, Predictors
 from casemix.data.risk_spec import MOST_CANDIDATES
 
 SIGNS: dict[type, str] = {
@@ -110,7 +110,10 @@ class _Factor:
             case ast.Compare(
                 ast.Name() as column, [ast.Eq() | ast.NotEq() as sign], [ast.Constant(value)]
             ) if isinstance(value, str) or isinstance(self._known(column), Category):
-                level = ["is", self._name(column), self._level(column, value)]
+                if getattr(self._known(column), "words", False) and spelling(value) in WORDS:
+                    level: Tree = ["==", self._name(column), WORDS[spelling(value)]]
+                else:
+                    level = ["is", self._name(column), self._level(column, value)]
                 return level if isinstance(sign, ast.Eq) else ["-", 1, level]
             case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
                 type(sign) in SIGNS

@@ -33,15 +33,21 @@ def _diagnose(values: np.ndarray) -> np.ndarray:
     bulk = _normal_scores(halves)
     tails = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
     moves = np.ptp(halves, axis=(1, 2)) > 0  # false for NaN too
-    r_hat = np.maximum(_r_hat(bulk), _r_hat(tails))
-    return np.array([np.where(moves, _ess(bulk), 0), np.where(moves, r_hat, np.inf)])
+    with np.errstate(invalid="ignore", divide="ignore"):  # of constants
+        r_hat = np.fmax(_r_hat(bulk), _r_hat(tails))
+        return np.array([np.where(moves, _ess(bulk), 0), np.where(moves, r_hat, np.inf)])
 
 
 def _normal_scores(chains: np.ndarray) -> np.ndarray:
     flat = chains.reshape(len(chains), -1)
     scores, size = np.empty(flat.shape), flat.shape[1]
-    quantiles = ndtri((np.arange(size) + 5 / 8) / (size + 1 / 4))
-    np.put_along_axis(scores, flat.argsort(1), quantiles[None], axis=1)
+    quantiles = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))  # by half ranks
+    np.put_along_axis(scores, flat.argsort(1), quantiles[None, ::2], axis=1)
+    # Ties share their mean rank. That is slower, and matters only where they are many.
+    sample = np.sort(flat[:, :: max(1, size // 40)], axis=1)
+    for row in np.flatnonzero((np.diff(sample) == 0).mean(1) > 0.1):
+        _, which, counts = np.unique(flat[row], return_inverse=True, return_counts=True)
+        scores[row] = quantiles[2 * counts.cumsum() - counts - 1][which]
     return scores.reshape(chains.shape)
 
 

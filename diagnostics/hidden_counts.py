@@ -3,6 +3,7 @@
 import numpy as np
 
 from casemix.data.suppression import Suppression
+from casemix.diagnostics.any_spread import choice
 
 TAIL = 40  # counts from the threshold up; a hidden draw shows that the mean is not far above it
 
@@ -60,5 +61,5 @@ def reported(
     if rule.censored:
         return np.where(hidden, rule.stand_in(size, binomial), counts)
     shown, law = _tail(rule, np.broadcast_to(size, rate.shape)[hidden], rate[hidden], binomial)
-    counts[hidden] = shown[(law.cumsum(0)[:-1] < rng.random(law.shape[1])).sum(0)]
+    counts[hidden] = shown[choice(law.T, rng)]
     return counts

@@ -20,15 +20,15 @@ OUTLIER_LEVEL = 0.01
 def score_table(score: xr.DataArray) -> pd.DataFrame:
     """Scores and ranks. `rank` orders the posterior means; its limits come from each draw's.
 
-    Under a normal prior, one outlier makes the other units seem to differ more than they do.
-    Where there is one, the limits also span those under a spread with heavy tails.
+    Under a normal prior, outliers make the other units seem to differ more than they do.
+    Where there are any, the limits also span those under a spread with heavy tails.
     """
     tables = []
     for league in leagues(score):
         summary = moments(league.draws)
         lower, upper = _limits(league.ranks)
-        if _has_outlier(summary["mean"][league.present]):
-            wider = _limits(league.rank(_with_heavy_tails(league)))
+        if (heavy := _with_heavy_tails(league)) is not None:
+            wider = _limits(league.rank(heavy))
             lower, upper = np.minimum(lower, wider[0]), np.maximum(upper, wider[1])
         ranks = {
             "rank": league.rank(summary["mean"]),
@@ -45,24 +45,31 @@ def _limits(ranks: np.ndarray) -> np.ndarray:
     return np.quantile(ranks, LIMITS, axis=0, method="inverted_cdf")
 
 
-def _has_outlier(means: np.ndarray) -> bool:
-    """By Grubbs's test, and if it swells the others' variance by a quarter."""
-    if (count := len(means)) < 5:
-        return False
-    squares = (means - means.mean()) ** 2
-    own = squares.max() * count / (count - 1)
-    others, t = squares.sum() - own, stdtrit(count - 2, OUTLIER_LEVEL / 2 / count)
-    return bool(own > others * max(t**2 / (count - 2), 1 / 4))
-
-
-def _with_heavy_tails(league: League) -> np.ndarray:
-    """Draws from what each unit's posterior knows beyond the prior, taken as a normal estimate."""
-    draws, scores = league.draws[:, league.present], np.zeros((any_spread.DRAWS, len(league.size)))
+def _with_heavy_tails(league: League) -> np.ndarray | None:
+    """Draws from what each unit's posterior knows beyond the prior. None without outliers."""
+    if league.present.sum() < 5:
+        return None
+    draws = league.draws[:, league.present]
+    if not len(draws := draws[draws.std(1) > 0]):
+        return None
     standard = (draws - draws.mean(1, keepdims=True)) / draws.std(1, keepdims=True)
-    reliability = (1 - standard.var(0, dtype=float)).clip(0.01, 1 - 1e-9)
-    known = standard.mean(0) / reliability, 1 / reliability - 1
-    scores[:, league.present] = any_spread.draw_effects(lambda _: known, len(reliability), seed=0)
+    mean, reliability = standard.mean(0), (1 - standard.var(0, dtype=float)).clip(0.05, 1 - 1e-6)
+    if not _has_outliers(mean / np.sqrt(reliability)):
+        return None
+    scores, se = np.zeros((any_spread.DRAWS, len(league.size))), np.sqrt(1 / reliability - 1)
+    scores[:, league.present] = any_spread.draw_effects(mean / reliability, se, seed=0)
     return scores
+
+
+def _has_outliers(z: np.ndarray) -> bool:
+    """By Rosner's test of up to a fifth of the units, if they swell the variance by a quarter."""
+    ordered = z[np.argsort(np.abs(z - np.median(z)))]
+    rest = np.arange(len(z) - len(z) // 5, len(z))  # how many lie nearer than each suspect
+    mean, square = (np.cumsum(ordered**power)[rest - 1] / rest for power in (1, 2))
+    variance = (square - mean**2) * rest / (rest - 1)
+    t = stdtrit(rest - 1, OUTLIER_LEVEL / 2 / (rest + 1))
+    outlying = (ordered[rest] - mean) ** 2 > t**2 * variance * (1 + 1 / rest)
+    return bool((outlying & (z.var(ddof=1) > 1.25 * variance)).any())
 
 
 def rank_distribution(score: xr.DataArray) -> pd.DataFrame:

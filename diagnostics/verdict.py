@@ -44,6 +44,7 @@ class Mixing:
         self, posterior: xr.Dataset, diverging: np.ndarray, *, leading: set[str], reported: set[str]
     ) -> None:
         self.by_variable = {str(name): convergence(draws) for name, draws in posterior.items()}
+        self.sample_stats = xr.Dataset({"diverging": (("chain", "draw"), diverging)})
         self.divergences = int(diverging.sum())
         self.divergent_share = self.divergences / diverging.size
         self.diverged = self.divergent_share > DIVERGENT_SHARE_ALLOWED

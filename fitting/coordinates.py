@@ -36,7 +36,7 @@ class Stretched(NamedTuple):
         return self._stretched(slope, 1 / self.stretch) / self.sd
 
 
-def fisher_coordinates(points: np.ndarray, slopes: np.ndarray) -> Stretched:
+def fisher_coordinates(points: np.ndarray, slopes: np.ndarray) -> Stretched | None:
     """From draws (chain, draw, variable), and the log density's gradients at them.
 
     In a standard normal both have the same covariance, so the coordinates make them alike, as
@@ -48,7 +48,7 @@ def fisher_coordinates(points: np.ndarray, slopes: np.ndarray) -> Stretched:
     with np.errstate(all="ignore"):
         sd = ((x**2).sum(0) / (g**2).sum(0)) ** 0.25
     if not (np.isfinite(sd) & (sd > 0)).all():  # no chain has moved
-        return Stretched.identity(size)
+        return None
     span = np.linalg.qr(np.vstack([x / sd, g * sd]).T)[0]
     of_x, of_g = (
         v.T @ v + PRIOR_DRAWS * np.eye(v.shape[1]) for v in (x / sd @ span, g * sd @ span)

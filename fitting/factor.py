@@ -31,7 +31,6 @@ PILOT_DRAWS = 40
 @dataclass(frozen=True)
 class FactorDraws:
     posterior: xr.Dataset
-    diverging: np.ndarray
     eta: xr.Dataset  # `mean` and `sd` of the effects of the cells with data
     mixing: Mixing
     record: dict[str, Any]  # how the draws were made
@@ -80,7 +79,7 @@ def sample_factor_model(
         "weight_efficiency": efficiency,
         **device,
     }
-    return FactorDraws(posterior, route.run.diverging, eta, mixing, record, density.exact)
+    return FactorDraws(posterior, eta, mixing, record, density.exact)
 
 
 def _default_draws(panel: Panel, *, exact: bool) -> int:
@@ -117,7 +116,8 @@ def _promising(job: Job) -> bool:
     """Whether importance weights may do, judged on draws from the curvature at the mode."""
     seeds = job.seeds(-(-PILOT_DRAWS // job.settings.chains))
     points = job.rng.normal(size=(*seeds.shape, len(job.density.origin)))
-    return bool(draw_effects(job.density, points, seeds)["log_weight"].var() < 0.7)
+    pilot = draw_effects(job.density, points, seeds, keep=lambda _, r: {"w": r["log_weight"]})
+    return bool(pilot["w"].var() < 0.7)
 
 
 class _Labeller:

@@ -107,10 +107,15 @@ def _analyse(
             parameters.loc[parameters["variable"].isin(names), "status"] = UNIDENTIFIED
     blanked = parameters.assign(**withheld(parameters.filter(regex="mean$|sd|lower|upper|status")))
 
-    unmodelled = standardised.without_peer_groups().effect_draws(settings.seed)
+    among_peers = among_all = standardised.effect_draws(settings.seed)
+    if differ and (everyone := standardised.without_peer_groups()) is not standardised:
+        among_all = everyone.effect_draws(settings.seed)
     classified = not doubts["unit classes"]
-    by_model = unit_columns(data, found.units, unmodelled, differ=differ, classified=classified)
-    by_ratio = _ranks_by_ratio(standardised, settings, progress)
+    by_model = unit_columns(data, found.units, among_all, differ=differ, classified=classified)
+    work = partial(resampled_standing, standardised.indirect, settings.seed)
+    standings = in_parallel("Resampling the ratios", work, range(settings.bootstrap), progress)
+    standing = standardised.indirect.standing
+    by_ratio = ratio_rank_columns(data, standing, np.array(standings), among_peers)
     tables = {
         "units": by_model.join(by_ratio),
         "parameters": blanked.reindex(columns=PARAMETER_COLUMNS),
@@ -127,6 +132,7 @@ def _analyse(
         "p_no_difference": alike and alike.p_value,
         "p_unit_level": left and left.p_value,
         "units_differ": differ,
+        "widened": differ,
         "not_identified": {what: why for what, why in doubts.items() if why},
         "replicates": {
             k: {"tried": tried, "failed": failed} for k, (tried, failed) in replicates.items()
@@ -143,20 +149,10 @@ def _unexplained(alike: Test, left: Test) -> Verdict:
         )
         return Verdict([f"{problem} {MORE_FLEXIBLE}."])
     caution = (
-        f"The units differ more than the model explains (p = {left.p_value:.3f}). The intervals "
+        f"The units differ more than the model explains (p = {left.p_value:.3f}). Any intervals "
         f"allow for that, but the effects themselves do not. {MORE_FLEXIBLE}."
     )
     return Verdict(cautions=[caution])
-
-
-def _ranks_by_ratio(
-    standardised: Standardised, settings: LatentClassSettings, progress: Progress
-) -> pd.DataFrame:
-    data, indirect = standardised.data, standardised.indirect
-    work = partial(resampled_standing, indirect, settings.seed)
-    resampled = in_parallel("Resampling the ratios", work, range(settings.bootstrap), progress)
-    drawn = standardised.effect_draws(settings.seed)
-    return ratio_rank_columns(data, indirect.standing, np.array(resampled), drawn)
 
 
 def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progress) -> Inference:
@@ -216,7 +212,7 @@ def _posterior(fit: MixtureFit, settings: LatentClassSettings, progress: Progres
         },
         groups={
             "posterior": posterior.drop_vars(["mean_effect", "p_class"]),
-            "sample_stats": xr.Dataset({"diverging": (("chain", "draw"), draws.diverging)}),
+            "sample_stats": draws.mixing.sample_stats,
             "log_likelihood": xr.Dataset({"units": draws.log_likelihood}),
         },
     )

@@ -26,7 +26,6 @@ DRAWS = 500
 class MixtureDraws:
     posterior: xr.Dataset  # with classes in order, and each unit's `effect` and `p_class`
     log_likelihood: xr.DataArray  # of each unit
-    diverging: np.ndarray
     mixing: Mixing
 
 
@@ -106,6 +105,4 @@ def _gathered(
     posterior["mean_effect"] = by_unit("mean_effect")
     posterior["p_class"] = by_unit("p_class", "unit_class")
     labels = dict(zip(["chain", "draw"], map(range, diverging.shape), strict=True))
-    return MixtureDraws(
-        posterior.assign_coords(labels), by_unit("log_likelihood"), diverging, mixing
-    )
+    return MixtureDraws(posterior.assign_coords(labels), by_unit("log_likelihood"), mixing)

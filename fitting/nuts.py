@@ -41,11 +41,21 @@ class Request(NamedTuple):
     tuning: Tuning | None = None  # of a posterior much like this, so that `tune` only burns in
 
 
+class _Averaging(NamedTuple):
+    """The state of NumPyro's dual averaging of the log step size."""
+
+    latest: Any
+    mean: Any
+    miss: Any
+    count: Any
+    centre: Any
+
+
 class _State(NamedTuple):
     z: Any
     potential: Any  # infinite until it has been evaluated
     slope: Any
-    averaging: tuple  # NumPyro's state of the log step size: the latest, its average, and more
+    log_step: _Averaging
 
 
 def numpyro_chains(
@@ -59,17 +69,18 @@ def numpyro_chains(
 
     def run(iterations: int, *, tuning: bool) -> tuple[_State, Record]:
         shared = arguments, jax.device_put(axes), np.float64(request.target_accept), np.bool(tuning)
-        averaging = log_step, log_step, zero, zero.astype(int), log_step
+        averaging = _Averaging(log_step, log_step, zero, zero.astype(int), log_step)
         state = _State(axes.standardised(points), zero + np.inf, 0 * points, averaging)
         seeds = np.array([rng.integers(2**62, size=iterations) for rng in rngs])
         return run_chains(_transition(gradient), shared, state, seeds, progress)
 
     for window, iterations in enumerate(windows := _windows(request.tune)):
         state, drawn = run(iterations, tuning=not request.tuning)
-        points, log_step = drawn["point"][:, -1], state.averaging[1]
+        points, log_step = drawn["point"][:, -1], state.log_step.mean
         if window + 1 < len(windows) and not request.tuning:
             settled = iterations // 2 if window == 0 else 0
-            axes = fisher_coordinates(drawn["point"][:, settled:], drawn["slope"][:, settled:])
+            learnt = fisher_coordinates(drawn["point"][:, settled:], drawn["slope"][:, settled:])
+            axes = learnt or axes
     drawn = run(request.draws, tuning=False)[1]
     return Chains(drawn["point"], drawn["diverging"], Tuning(axes, log_step))
 
@@ -104,15 +115,15 @@ def _transition(gradient: ValueAndGradient) -> Step:
             kinetic,
             hmc.IntegratorState(state.z, momentum, state.potential, state.slope),
             jnp.ones_like(momentum),
-            started * jnp.exp(jnp.where(tuning, state.averaging[0], state.averaging[1])),
+            started * jnp.exp(jnp.where(tuning, state.log_step.latest, state.log_step.mean)),
             keys[1],
             max_tree_depth=(jnp.where(started, DEEPEST_TREE, 1), DEEPEST_TREE),
         )
         miss = target_accept - tree.sum_accept_probs / tree.num_proposals
         averaging = jax.tree.map(
             lambda new, old: jnp.where(tuning & started, new, old),
-            hmc.dual_averaging()[1](miss, state.averaging),
-            state.averaging,
+            _Averaging(*hmc.dual_averaging()[1](miss, state.log_step)),
+            state.log_step,
         )
         state = _State(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, averaging)
         record = {"point": axes.point(state.z), "slope": axes.slope_in_point(state.slope)}

@@ -28,7 +28,7 @@ from casemix.models.terms import data
 
 MOST_TERMS = 300  # a step of the sampler factorises a matrix of this size
 DRAWS = 500
-FOLD_DRAWS, FOLD_BURN_IN = 80, 5  # of all chains together, and of each
+FOLD_DRAWS, FOLD_BURN_IN = 80, 12  # of all chains together, and of each
 FIRST_SIZE = 2048  # rows in a summary; each that fails is followed by one four times as large
 ROUGH_SD = 0.25  # of the normal prior that places the first summary
 
@@ -36,7 +36,6 @@ ROUGH_SD = 0.25  # of the normal prior that places the first summary
 @dataclass(frozen=True)
 class RiskDraws:
     posterior: xr.Dataset  # `coefficient`, on the data's own scale, and `tau`
-    diverging: np.ndarray
     mixing: Mixing
     held_out: np.ndarray  # each row's mean log-odds, sampled without its fold
     record: dict[str, Any]
@@ -128,7 +127,7 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
         "weight_efficiency": run.weights.efficiency,
         **device,
     }
-    return RiskDraws(converged[0], run.kept["diverging"], converged[1], held_out, record)
+    return RiskDraws(*converged, held_out, record)
 
 
 def _rough_expansion(blocks: Blocks) -> Expansion:

@@ -26,7 +26,6 @@ from casemix.fitting.glm import (
 from casemix.fitting.indirect import Indirect, with_unit_terms
 
 FEWEST_RATED = 25  # patients, as on Hospital Compare
-LINKS = {"binary": (logit, expit), "continuous": (np.asarray, np.asarray)}  # or else the log
 
 
 @dataclass(frozen=True)
@@ -224,25 +223,28 @@ class Standardised:
 
     def effect_draws(self, seed: int) -> np.ndarray:
         """Under any spread. An effect shifts the link of a unit's mean, from the average unit's."""
-        n, family = self.data.n, self.data.family
-        link, inverse = LINKS.get(family, (np.log, np.exp))
-        scale = self.data.y.std() if family == "continuous" else 1.0
-        observed, expected = self.observed / n / scale, self.expected / n / scale
-        if family != "continuous":
-            expected = expected.clip(1e-9, 1 - 1e-9 if family == "binary" else None)
+        n, observed, binary = self.data.n, self.observed, self.data.family == "binary"
+        if self.data.family == "continuous":
+            difference, se = (observed - self.expected) / n, np.sqrt(self.variance) / n
+            drawn = any_spread.draw_effects(difference, se, seed)
+            return drawn - np.average(drawn, 1, n, keepdims=True)
 
-        def slope(mean: np.ndarray) -> np.ndarray:
-            return {"binary": mean * (1 - mean), "continuous": 1 + 0 * mean}.get(family, mean)
+        # A binomial or a Poisson total, whose likelihood is scaled to give it the right variance.
+        link, inverse = (logit, expit) if binary else (np.log, np.exp)
+        mean = (self.expected / n).clip(1e-9, 1 - 1e-9 if binary else None)
+        dispersion = (self.variance / (n * mean * (1 - binary * mean))).clip(0.05)
 
-        def linearised(effect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            mean = inverse(link(expected) + effect)
-            variance = self.variance / (n * scale) ** 2 / slope(expected) / slope(mean)
-            return effect + (observed - mean) / slope(mean), variance
+        def log_likelihood(effect: np.ndarray) -> np.ndarray:
+            eta = link(mean) + effect
+            cumulant = np.logaddexp(0, eta) if binary else np.exp(eta.clip(max=FAR))
+            return (observed * eta - n * cumulant) / dispersion
 
-        drawn = any_spread.draw_effects(linearised, len(n), seed)
-        level = link(np.average(expected, weights=n))
-        average = link(np.average(inverse(level + drawn), 1, n)) - level
-        return scale * (drawn - average[:, None])
+        rate = (observed + 0.5) / (n + binary)
+        se = np.sqrt(dispersion / ((n + binary) * rate * (1 - binary * rate)))
+        drawn = any_spread.draw_effects(link(rate) - link(mean), se, seed, log_likelihood)
+        level = link(np.average(mean, weights=n))
+        average = np.average(inverse((level + drawn).clip(max=FAR)), 1, n, keepdims=True)
+        return drawn - (link(average) - level)
 
     def without_peer_groups(self) -> "Standardised":
         if "peer_group" not in (traits := self.data.unit_traits):

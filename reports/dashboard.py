@@ -105,7 +105,8 @@ def _providers(people: pd.DataFrame, day: Day) -> pd.DataFrame:
         **{name: (name, "sum") for name in ("high", "rising", "due")},
         **{name: (name, "mean") for name in ("age", *sorted(means))},
     )
-    table.loc[table["patients"] < FEWEST_DESCRIBED, ["age", *means]] = np.nan
+    table = table.astype(float).assign(patients=table["patients"])
+    table.loc[table["patients"] < FEWEST_DESCRIBED, table.columns.drop("patients")] = np.nan
     table = table.loc[sorted(table.index, key=natural_order)].reset_index()
     return table.assign(file=table["provider"].map(file_name))
 
@@ -149,7 +150,9 @@ def pages(day: Day) -> Iterator[tuple[str, str]]:
             data=shared | data, when=day.when, style=style, script=script, digest=digest
         )
 
-    yield "index.html", page("summary", rows=_columns(_providers(people, day)))
+    totals = {name: int(people[name].sum()) for name in ("rising", "due")}
+    totals |= {"patients": len(people), "high": int((people["tier"] < 2).sum())}
+    yield "index.html", page("summary", rows=_columns(_providers(people, day)), totals=totals)
     for provider, own in people.groupby("provider"):
         yield (
             file_name(str(provider)),

@@ -1,5 +1,4 @@
 // Every provider's panel, with no patient in it.
-const sum = (name) => total(rows.map((row) => row[name]));
 const highest = Math.max(...page.rows.risk);
 const count = (label, name) => ({ label, style: "number", value: (row) => row[name], cell: (row) => (row[name] === null ? "" : whole(row[name])) });
 const predictors = page.predictors
@@ -23,9 +22,9 @@ const columns = [
     label: "Mean risk",
     style: "whole",
     value: (row) => row.risk,
-    cell: (row) => [span("risk", percent(row.risk)), span("bar", make("span", { style: `width: ${(100 * row.risk) / highest}%` }))],
+    cell: (row) => (row.risk === null ? "" : [span("risk", percent(row.risk)), span("bar", make("span", { style: `width: ${(100 * row.risk) / highest}%` }))]),
   },
-  page.since && { label: "Change", style: "whole", value: (row) => row.change, cell: (row) => changeCell(row.change, row.risk) },
+  page.since && { label: "Change", style: "whole", value: (row) => row.change, cell: (row) => (row.risk === null ? "" : changeCell(row.change, row.risk)) },
   count("High or very high", "high"),
   page.since && count("Rising", "rising"),
   page.screenings.length && count("Screening due", "due"),
@@ -33,11 +32,11 @@ const columns = [
 ].filter(Boolean);
 
 $("cards").append(
-  card(whole(sum("patients")), "patients", `in ${whole(rows.length)} panels`),
+  card(whole(page.totals.patients), "patients", `in ${whole(rows.length)} panels`),
   card(percent(page.meanRisk), "mean risk", `within ${page.horizon} days`),
-  card(whole(sum("high")), "high or very high", `the top ${100 * page.tiers[1].share}%`),
-  page.since ? card(whole(sum("rising")), "rising", `since ${shortDay(page.since)}`) : "",
-  page.screenings.length ? card(whole(sum("due")), "have a screening due") : "",
+  card(whole(page.totals.high), "high or very high", `the top ${100 * page.tiers[1].share}%`),
+  page.since ? card(whole(page.totals.rising), "rising", `since ${shortDay(page.since)}`) : "",
+  page.screenings.length ? card(whole(page.totals.due), "have a screening due") : "",
 );
 table({
   columns: [...columns, ...predictors.slice(0, 3)],

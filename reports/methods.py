@@ -30,6 +30,7 @@ REFERENCES = {
     "risk": "Predicting psychiatric hospitalizations among elderly veterans with a history of "
     "mental health disease. eGEMs, doi:10.5334/egems.207.",
 }
+WIDENED = "were widened to span those under a Student-t spread of the units"
 
 
 def methods_paragraph(summary: dict[str, Any]) -> str:
@@ -40,7 +41,9 @@ def methods_paragraph(summary: dict[str, Any]) -> str:
 
 def _compared(summary: dict[str, Any], spec: FactorSpec | RegressionSpec) -> str:
     units = f"We compared {summary['n_units']:,} units ({spec.unit})"
-    units += f", within groups of {spec.peer_group}" * bool(spec.peer_group)
+    within = {"factor": "with ranks within", "latent_class": "with ranks and ratios within"}
+    if spec.peer_group:
+        units += f", {within.get(summary['model'], 'within')} groups of {spec.peer_group}"
     rows = "rows of a published table" if "estimates" in summary["study"] else "patients"
     return f"{units}, using {summary['rows_used']:,} {rows}."
 
@@ -71,6 +74,7 @@ def _factor(summary: dict[str, Any]) -> list[str]:
         "A Metropolis-within-Gibbs chain on the full model continued from there."
         * (summary["correction"] == "exact chain"),
         "We report posterior means with 95% equal-tailed intervals.",
+        f"Beside any outlier, the ranks' intervals {WIDENED}." * summary.get("widened", False),
         "A unit was flagged if it differed from the average by at least half a standard deviation, "
         "at a false discovery rate of 5%." * ("checks" in summary),
     ]
@@ -136,6 +140,8 @@ def _latent_class(summary: dict[str, Any]) -> list[str]:
         *(fitted or [f"The likelihood was maximised from {summary['starts']} random starts."]),
         f"The 95% intervals of effects and ranks came from {summary['bootstrap']} bootstrap "
         "replicates." * (not bayes and summary["bootstrap"] > 0),
+        f"The intervals of effects and ranks {WIDENED}."
+        * (summary.get("widened", False) and (bayes or summary["bootstrap"] > 0)),
         "Whether units differ was tested by a parametric bootstrap."
         * (summary["p_no_difference"] is not None),
         _funnel(summary),

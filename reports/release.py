@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from casemix.data.errors import InputError
+from casemix.data.estimates_spec import has_values
 from casemix.reports.disclosure import HIDDEN, far_apart, hidden_scores, hidden_units, small
 from casemix.reports.model_findings import described_loadings
 from casemix.reports.unit_tables import shown_units, standings
@@ -16,7 +17,7 @@ from casemix.reports.unit_tables import shown_units, standings
 SUMMARY = """model trusted n_units n_periods rows_used family outcome phi tau_squared dispersion
 unit_sd checks chains draws sampler seed correction versions method patient_classes unit_classes
 continuous starts bootstrap p_no_difference units_differ horizon training_rows events candidates
-terms n_folds alpha se_rule measure lambda prior validation slopes_corrected""".split()
+terms n_folds alpha se_rule measure lambda prior validation slopes_corrected widened""".split()
 STUDY = """unit period formula casemix outcomes estimates factors lasting_effects priors
 loading_prior family exposure time higher_is_better baseline patient_classes unit_classes
 unit_effect peer_group unit_covariates group weights""".split()
@@ -135,7 +136,7 @@ def _scores(fit: Any, below: int) -> tuple[dict[str, pd.DataFrame], str]:
     hidden = np.zeros(len(scores), dtype=bool)
     if "counts" in fit.idata.children:
         hidden = hidden_scores(scores.join(_behind_scores(fit)), below)
-    elif below > 1 and "value" not in study.get("estimates", {}):
+    elif below > 1 and not has_values(study):
         raise InputError("These results do not record their counts. Fit the study again.")
     if not (scores["observed"] & ~hidden).any():
         raise _nothing_left(below)
@@ -188,7 +189,8 @@ def _risks(fit: Any, below: int) -> tuple[dict[str, pd.DataFrame], str]:
         "review": review[kept[: len(review)]],
         "curves": curves[kept[len(review) :]],
         "calibration": own(fit.calibration()).drop(columns="share_below", errors="ignore"),
-        "single_predictors": own(fit.single_predictors()).drop(columns="n"),
+        # None, since a flag's C-statistic gives away how many events have it.
+        "single_predictors": fit.single_predictors()[:0].drop(columns="n"),
         "coefficients": terms[~rare].drop(columns="sd", errors="ignore"),
     }
     gone = {

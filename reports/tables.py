@@ -27,7 +27,7 @@ def probability(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return BLANK if pd.isna(share) else f"{100 * share:.{3 if share >= 0.9995 else 2}g}%"
+    return BLANK if pd.isna(share) else f"{100 * share:.{3 if share >= 0.995 else 2}g}%"
 
 
 class Column(NamedTuple):

@@ -70,6 +70,8 @@ def test_from_the_summary_to_a_patient(page, folder):
     assert "Friday 6 March 2020" in page.inner_text("header")
     assert "days ago, not today" in page.inner_text("#stale")
     assert sorted(first_cells(page)) == [ODD, BIG, "No provider"]
+    assert page.locator("tbody tr", has_text="No provider").inner_text().split()[2:] == ["2"]
+    assert f"{PANEL + 20:,}" in page.inner_text("#cards")
     page.get_by_role("link", name=ODD).click()
     assert page.inner_text("h1") == ODD
     assert first_cells(page)[0] == "Name 3."

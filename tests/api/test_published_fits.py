@@ -49,6 +49,7 @@ def test_the_suppressed_likelihood_and_its_replicates_equal_scipys(family, rule)
     assert (np.abs(draws.mean(0) - mean) < 4 * draws.std(0) / np.sqrt(len(draws)) + 1e-3).all()
 
 
+@pytest.mark.slow
 def test_suppression_leaves_no_trend_with_size(tmp_path):
     table, truth = yearly(0, 300, 2)
     rows = suppressed(table, denominators=False)

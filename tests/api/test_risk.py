@@ -186,7 +186,7 @@ def test_weights_undo_the_sampling_of_controls():
 @pytest.mark.parametrize(
     ("keys", "settings", "message"),
     [
-        ({"formula": "admitted ~ age + admitted"}, {}, "uses the outcome"),
+        ({"formula": "admitted ~ age + admitted"}, {}, "uses 'admitted', the outcome"),
         ({"unpenalised": "aeg"}, {}, "Did you mean 'age'"),
         ({}, {"folds": "site"}, "several folds within a group"),
         ({"holdout": {"site": "east"}}, {}, "does not have"),

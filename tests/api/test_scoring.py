@@ -79,6 +79,21 @@ def test_the_sql_reads_decimals_booleans_and_short_floats():
         )
 
 
+def test_training_scoring_and_sql_read_words_alike():
+    table = patients().assign(build=lambda t: np.where(t.age > 75, "groß", "klein"))
+    table["alone"] = np.where(table.visits > 1, "yes", "no")
+    formula = 'admitted ~ build + I(smoker == "no") + alone'
+    fit = cm.RiskModel(formula, event={"alone": "no"}).fit(table, alpha=0, lambdas=[1e-9])
+    risk = fit.predict(table).risk
+    for column in ("build", "smoker", "alone"):  # the equations of maximum likelihood
+        residuals = (risk - table.admitted).groupby(table[column])
+        np.testing.assert_allclose(residuals.mean(), 0, atol=1e-4)
+    found = duckdb.from_df(table).select(fit.model.sql() + " AS risk").df().risk
+    np.testing.assert_allclose(found, risk, rtol=1e-9)
+    with pytest.raises(cm.InputError, match="no subgroup"):
+        fit.review(by="sx")
+
+
 def test_odd_names_stay_names_in_sql():
     name, level = 'a"; DROP TABLE t; --', "o'brien\\"
     model = cm.RiskScore.from_coefficients(

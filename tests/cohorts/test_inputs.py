@@ -40,6 +40,7 @@ def simple(rows, people=None, table=None, **keys):
         ("icd10", ["F31.0-F31.9", "F1*", "R41.x"], "F310 f31.81 F10.231 R410", "F32 F30.9 F2"),
         ("cpt", ["80361-80365", "0001F-0005F", 100], "80361 80365 0003F 00100", "80366 8036 0003T"),
         ("ndc", ["0002-1234-01", "5555*"], "00002123401 2123401 55550000101", "2123402"),
+        ("ndc", ["00093-7146*"], "00093-7146-56 0093-7146-01 93714656", "00093-7147-56 100"),
         ("ccs", ["5-12", 650], "5 10 12 650", "100 13 65"),
         ("loinc", ["2345-7"], "2345-7", "2345 7 100"),
     ],
@@ -188,6 +189,23 @@ def test_the_system_decides_and_what_matches_nothing_is_reported(tmp_path):
     assert "match nothing: 'typo'" in repr(built)
     codes = pd.read_csv(tmp_path / "out/codes.csv")
     assert dict(codes[["code", "rows"]].values) == {"E950": 1, "E951": 0, "F99": 0}
+
+
+def test_each_listed_value_that_no_row_has_is_named(tmp_path):
+    rows = {"id": ["a", "b"], "day": "2011-01-01", "kind": ["Inpatient", "outpatient"]}
+    cohort = simple(rows, table={"keep": {"kind": ["outpatinet", "inpatient"]}})
+    cautions = cohort.build(tmp_path / "out", as_of="2011-02-01").summary["cautions"]
+    assert any(caution.endswith("never has 'outpatinet'.") for caution in cautions)
+
+
+@pytest.mark.parametrize("stored", [str, pd.Timestamp])
+def test_a_placeholder_date_is_missing_however_it_is_stored(stored, tmp_path):
+    left = [stored("1900-01-01"), stored("2010-06-01")]
+    people = pd.DataFrame({"id": ["a", "b"], "born": "1940-01-01", "left": left})
+    patients = {"table": people, "birth": "born", "left": "left", "missing": ["1900-01-01"]}
+    cohort = simple({"id": ["a"], "day": "2011-01-01"}, patients=patients)
+    built = cohort.build(tmp_path / "out", as_of="2011-02-01")
+    assert built.table("scoring").patient.tolist() == ["a"]
 
 
 @pytest.mark.parametrize(

@@ -181,3 +181,17 @@ def test_input_past_the_limits_is_refused_within_a_gigabyte(tmp_path):
     assert run.returncode == 0, run.stderr
     for message, limit in zip(run.stdout.splitlines(), cases.values(), strict=True):
         assert limit in message
+
+
+def test_a_workbooks_number_is_never_read_as_thousands(tmp_path):
+    pd.DataFrame({"unit": list("abc"), "ratio": [1.125, 2, "3,5"]}).to_excel(
+        path := tmp_path / "ratios.xlsx", index=False
+    )
+    with pytest.raises(InputError, match=r"'ratio'.*row 2: '1.125'"):
+        Table(path, TableSpec(), key="unit").numbers("ratio")
+
+
+def test_a_missing_code_matches_in_single_precision():
+    frame = pd.DataFrame({"unit": list("ab"), "bmi": np.array([99.9, 22.5], np.float32)})
+    found = Table(frame, TableSpec(missing=[99.9]), key="unit").numbers("bmi")
+    np.testing.assert_array_equal(found, [np.nan, 22.5])

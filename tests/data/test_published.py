@@ -3,6 +3,7 @@ import pytest
 from releases import COLUMNS, STUDY, suppressed, three_year_windows, yearly
 
 import casemix as cm
+from casemix.data.new_rows import prepare_new_rows
 from casemix.data.prepare import prepare_panel
 
 LIMITS = {"measure": "measure", "value": "value", "lower": "lower", "upper": "upper"}
@@ -89,6 +90,13 @@ def test_shrunk_rates_must_be_declared_and_are_then_unshrunk():
     assert np.median(error / se) == pytest.approx(1, abs=0.05)
     assert "already shrunk" in found.observations.misfits[0].message
     panel(with_limits(raw, se), LIMITS)
+
+    worst = table[table.value > 16]
+    model = cm.FactorModel(**STUDY, estimates=LIMITS | {"shrunk": True})
+    again = prepare_new_rows(model, found, worst)
+    before, after = (own.observations.parts[0] for own in (found, again))
+    same = before.value[..., found.units.get_indexer(again.units)]
+    np.testing.assert_allclose(after.value[after.seen], same[after.seen])
 
 
 def test_a_wide_table_reads_like_a_long_one(tmp_path):

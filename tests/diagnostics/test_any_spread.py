@@ -28,7 +28,7 @@ def test_against_brute_force():
     mean = posterior @ grid
     sd = np.sqrt(posterior @ grid**2 - mean**2)
 
-    draws = draw_effects(lambda _: (estimate, se**2), 25, seed=1)
+    draws = draw_effects(estimate, se, seed=1)
     np.testing.assert_allclose((draws.mean(0) - mean) / sd, 0, atol=4 / np.sqrt(DRAWS))
     np.testing.assert_allclose(draws.std(0), sd, rtol=4 / np.sqrt(2 * DRAWS))
 
@@ -51,15 +51,57 @@ def test_large_units_get_their_own_effects_however_far_out(family):
     assert draws.std(0).max() < true.std() / 20
 
 
-def test_an_outlier_does_not_make_tied_units_seem_ranked():
+def effect_limits(n, events, expected, family):
+    unit = np.arange(len(n)).repeat(n)
+    y = 1 * (np.concatenate(list(map(np.arange, n))) < np.repeat(events, n))
+    table = pd.DataFrame({"unit": unit, "y": y, "days": np.repeat(expected, n)})
+    keys = {"family": family} | ({"exposure": "days"} if family == "count" else {})
+    rows = prepare_regression(cm.SmrModel("y ~ 1", unit="unit", **keys), table)
+    return np.quantile(Standardised(rows).effect_draws(seed=1), [0.025, 0.975], axis=0)
+
+
+@pytest.mark.parametrize(
+    ("family", "n", "events", "side"),
+    [("count", 1, 1, 0), ("count", 5, 5, 1), ("binary", 30, 30, 1), ("binary", 9000, 0, -1)],
+)
+def test_an_extreme_unit_leaves_the_others_alone(family, n, events, side):
+    usual = np.random.default_rng(0).binomial(500, 0.02, 39)
+    lower, upper = effect_limits([n] + [500] * 39, [events, *usual], np.ones(40), family)
+    overall = (events + 0.02 * 500 * 39) / (n + 500 * 39)
+    true = logit(0.02) - logit(overall)  # at such rates, nearly the log ratio too
+    assert ((lower < true) & (true < upper))[1:].mean() > 0.9
+    assert np.median(upper - lower) < 2 * 1.96 / np.sqrt(usual.mean())  # a unit's own interval
+    assert upper[0] - lower[0] > 0.5
+    if side:
+        assert np.sign([lower[0], upper[0]]).tolist() == [side, side]
+
+
+def test_rare_events_are_covered():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(40):
+        rate = expit(rng.normal(-5, 1, 200))
+        lower, upper = effect_limits([50] * 200, rng.binomial(50, rate), np.ones(200), "binary")
+        true = logit(rate) - logit(rate.mean())
+        covered.append(np.mean((lower < true) & (true < upper)))
+    # Half an event a unit says little of the spread, so studies vary, with an sd of 0.05.
+    assert np.mean(covered) > 0.93 - 3 * 0.05 / np.sqrt(40)
+
+
+def test_draws_in_which_all_units_tie():
+    draws = 1.0 * (np.random.default_rng(0).random((2, 200, 20)) < [0.9] + [0.01] * 19)
+    assert score_table(xr.DataArray(draws, dims=["chain", "draw", "unit"]))["rank"][0] == 1
+
+
+@pytest.mark.parametrize("outliers", [1, 5])
+def test_outliers_do_not_make_tied_units_seem_ranked(outliers):
     """A normal prior that is wide enough for the outlier hardly shrinks the other units' noise."""
     rng, covered = np.random.default_rng(0), []
     for _ in range(20):
-        estimate = rng.normal(np.append(np.zeros(39), 20))
+        estimate = rng.normal(np.append(np.zeros(39), [20] * outliers))
         kept = 1 - 1 / estimate.var()
-        draws = rng.normal(kept * estimate, np.sqrt(kept), (2, 500, 40))
+        draws = rng.normal(kept * estimate, np.sqrt(kept), (2, 500, len(estimate)))
         table = score_table(xr.DataArray(draws, dims=["chain", "draw", "unit"]))
-        assert table.rank_upper[39] == 1
+        assert table.rank_upper[39] <= outliers
         plain = np.quantile((-draws).argsort().argsort() + 1, [0.025, 0.975], axis=(0, 1))
         widths = np.diff(plain, axis=0)[0], table.rank_upper - table.rank_lower
         covered.append([(width[:39].mean() + 1) / 39 for width in widths])

@@ -22,8 +22,15 @@ def test_matches_arviz(rho):
     np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws.values, **axes), rtol=0.02)
 
 
+def test_tied_draws_match_arviz():
+    draws, axes = (chains(0.3) > 0).astype(float), {"chain_axis": 0, "draw_axis": 1}
+    found = convergence(draws)
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws.values, **axes), rtol=0.02)
+    assert found.r_hat.max() < 1.01
+
+
 def verdict(draws, divergences=0):
-    diverging = np.arange(draws[..., 0].size) < divergences
+    diverging = np.arange(draws[..., 0].size).reshape(draws.shape[:2]) < divergences
     return Mixing(
         draws.to_dataset(name="score"), diverging, leading=set(), reported={"score"}
     ).verdict

@@ -1,10 +1,12 @@
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 from studies import assert_same_posterior
 
+from casemix.fitting import compiling
 from casemix.fitting.chains import run_chains
 from casemix.fitting.coordinates import fisher_coordinates
 from casemix.fitting.nuts import Request, numpyro_chains, nutpie_chains
@@ -18,6 +20,14 @@ PRECISION = np.linalg.inv(ROOT @ ROOT.T)
 @jax.jit
 def gradient(precision, x):
     return -x @ precision @ x / 2, -precision @ x
+
+
+@pytest.fixture(autouse=True)
+def _traces_follow_this_file(monkeypatch):
+    """The cache knows a function by its name and casemix's source."""
+    monkeypatch.setattr(
+        compiling, "SOFTWARE", compiling.SOFTWARE + Path(__file__).read_text("utf-8")
+    )
 
 
 @pytest.fixture(params=["in threads", "as on a GPU"])
