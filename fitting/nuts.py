@@ -24,6 +24,7 @@ SHORTEST_WINDOW = 20
 class Tuning(NamedTuple):
     axes: Stretched
     log_step: np.ndarray  # (chain,)
+    deepest: int
 
 
 class Chains(NamedTuple):
@@ -64,11 +65,12 @@ def numpyro_chains(
     """The chains learn their coordinates together, and each its own step size."""
     points, (chains, size) = request.starts, request.starts.shape
     rngs = [np.random.default_rng(seed) for seed in request.seeds]
-    first = Tuning(Stretched.identity(size), np.full(chains, np.log(FIRST_STEP_SIZE)))
-    (axes, log_step), zero = request.tuning or first, np.zeros(chains)
+    first = Tuning(Stretched.identity(size), np.full(chains, np.log(FIRST_STEP_SIZE)), DEEPEST_TREE)
+    (axes, log_step, deepest), zero = request.tuning or first, np.zeros(chains)
 
     def run(iterations: int, *, tuning: bool) -> tuple[_State, Record]:
-        shared = arguments, jax.device_put(axes), np.float64(request.target_accept), np.bool(tuning)
+        rules = np.float64(request.target_accept), np.int64(deepest), np.bool(tuning)
+        shared = arguments, jax.device_put(axes), *rules
         averaging = _Averaging(log_step, log_step, zero, zero.astype(int), log_step)
         state = _State(axes.standardised(points), zero + np.inf, 0 * points, averaging)
         seeds = np.array([rng.integers(2**62, size=iterations) for rng in rngs])
@@ -77,12 +79,16 @@ def numpyro_chains(
     for window, iterations in enumerate(windows := _windows(request.tune)):
         state, drawn = run(iterations, tuning=not request.tuning)
         points, log_step = drawn["point"][:, -1], state.log_step.mean
-        if window + 1 < len(windows) and not request.tuning:
+        if request.tuning:
+            continue
+        # In many dimensions, some step sizes make NumPyro miss every U-turn, and orbit for long.
+        deepest = min(int(np.quantile(drawn["depth"], 0.75)) + 1, DEEPEST_TREE)
+        if window + 1 < len(windows):
             settled = iterations // 2 if window == 0 else 0
             learnt = fisher_coordinates(drawn["point"][:, settled:], drawn["slope"][:, settled:])
             axes = learnt or axes
     drawn = run(request.draws, tuning=False)[1]
-    return Chains(drawn["point"], drawn["diverging"], Tuning(axes, log_step))
+    return Chains(drawn["point"], drawn["diverging"], Tuning(axes, log_step, deepest))
 
 
 def _windows(tune: int) -> np.ndarray:
@@ -98,7 +104,7 @@ def _transition(gradient: ValueAndGradient) -> Step:
     def transition(shared: tuple, state: _State, seed: Array) -> tuple[_State, Record]:
         from numpyro.infer import hmc_util as hmc  # a warm cache never needs it
 
-        arguments, axes, target_accept, tuning = shared
+        arguments, axes, target_accept, deepest, tuning = shared
 
         def with_slope(z: Array) -> tuple[Array, Array]:
             value, slope = inline(gradient)(arguments, axes.point(z))
@@ -117,7 +123,7 @@ def _transition(gradient: ValueAndGradient) -> Step:
             jnp.ones_like(momentum),
             started * jnp.exp(jnp.where(tuning, state.log_step.latest, state.log_step.mean)),
             keys[1],
-            max_tree_depth=(jnp.where(started, DEEPEST_TREE, 1), DEEPEST_TREE),
+            max_tree_depth=(jnp.where(started, deepest, 1), DEEPEST_TREE),
         )
         miss = target_accept - tree.sum_accept_probs / tree.num_proposals
         averaging = jax.tree.map(
@@ -127,7 +133,7 @@ def _transition(gradient: ValueAndGradient) -> Step:
         )
         state = _State(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, averaging)
         record = {"point": axes.point(state.z), "slope": axes.slope_in_point(state.slope)}
-        return state, record | {"diverging": tree.diverging}
+        return state, record | {"diverging": tree.diverging, "depth": tree.depth}
 
     transition.__qualname__ = f"transition of {gradient.__module__}.{gradient.__qualname__}"
     return transition

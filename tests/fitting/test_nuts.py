@@ -8,7 +8,7 @@ from studies import assert_same_posterior
 
 from casemix.fitting import compiling
 from casemix.fitting.chains import run_chains
-from casemix.fitting.coordinates import fisher_coordinates
+from casemix.fitting.coordinates import Stretched, fisher_coordinates
 from casemix.fitting.nuts import Request, numpyro_chains, nutpie_chains
 from casemix.fitting.progress import Progress
 
@@ -53,6 +53,25 @@ def test_nutpie():
 def test_numpyro(device):
     chains = assert_samples_a_normal_and_repeats(numpyro_chains, 150)
     assert not chains.diverging.any()
+
+
+def test_a_step_that_hides_the_u_turns_costs_little(monkeypatch):
+    """15 steps of 0.204 fall just short of half an orbit, and 31 just pass a whole one."""
+    starts, progress = np.random.default_rng(0).normal(size=(2, 400)), Progress(show=False)
+    request, precision, depths = Request(starts, np.arange(2), 100, 30, 0.8), np.eye(400), []
+    tuning = numpyro_chains(gradient, precision, request, progress).tuning
+
+    def counted(*arguments):
+        state, drawn = run_chains(*arguments)
+        depths.append(drawn["depth"].max())
+        return state, drawn
+
+    monkeypatch.setattr("casemix.fitting.nuts.run_chains", counted)
+    resonant = tuning._replace(axes=Stretched.identity(400), log_step=np.log([0.204, 0.204]))
+    for own in (resonant, resonant._replace(deepest=10)):
+        numpyro_chains(gradient, precision, request._replace(tune=1, tuning=own), progress)
+    assert depths[1] <= 6
+    assert depths[3] >= 8
 
 
 def test_chains_that_cannot_leave_their_start_diverge():
