@@ -76,6 +76,18 @@ class Simulation:
     study: dict[str, Any]
 
 
+def unit_effects(
+    rng: np.random.Generator, units: int, *, lasting_effects: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scores (year, unit, factor), and effects (year, unit, measure)."""
+    score = rng.normal(size=(len(YEARS), units, 2))
+    for t in range(1, len(YEARS)):
+        score[t] = RHO * score[t - 1] + np.sqrt(1 - RHO**2) * score[t]
+    lasting = LASTING_SD * lasting_effects * rng.normal(size=(units, len(MEANS)))
+    passing = PSI * rng.normal(size=(len(YEARS), units, len(MEANS)))
+    return score, score @ LOADINGS.T + lasting + passing
+
+
 def simulate_factor(
     *,
     patients: int = sum(PATIENTS),
@@ -92,11 +104,7 @@ def simulate_factor(
     n_years, n_measures = len(YEARS), len(MEANS)
     names = [ascii_uppercase[i] if units <= 26 else f"N{i + 1:04}" for i in range(units)]
 
-    score = rng.normal(size=(n_years, units, 2))
-    for t in range(1, n_years):
-        score[t] = RHO * score[t - 1] + np.sqrt(1 - RHO**2) * score[t]
-    lasting = LASTING_SD * lasting_effects * rng.normal(size=(units, n_measures))
-    eta = score @ LOADINGS.T + lasting + PSI * rng.normal(size=(n_years, units, n_measures))
+    score, eta = unit_effects(rng, units, lasting_effects=lasting_effects)
     eta *= effect_size
     beta = BETA_SD * rng.normal(size=(sum(map(len, CASEMIX.values())), n_measures))
     beta = beta + 0.02 * rng.normal(size=(n_years, *beta.shape))

@@ -19,7 +19,7 @@ type LogLikelihood = Callable[[np.ndarray], np.ndarray]  # of effects (G, 1), fo
 DEGREES_OF_FREEDOM = np.array([1, 4, 15, 50])
 WIDTHS, CENTRES = 50, 9  # points in the grids of τ and the centre
 SPREADS, DRAWS = 100, 1000  # draws of (centre, τ, ν), and of the effects
-MOST_VALUES = 20_000_000  # in the grid of all units' effects
+MOST_VALUES = 4_000_000  # in the grid of all units' effects
 
 
 def draw_effects(

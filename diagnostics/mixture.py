@@ -167,10 +167,16 @@ class Mixture:
             )[:, groups.real]
         return probability[self._order]
 
-    def simulate(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """New outcomes for the same patients in new units, and their exposures or times."""
+    def simulate(
+        self, rng: np.random.Generator, *, own_classes: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """New outcomes for the same patients in new units, and their exposures or times.
+
+        With `own_classes`, a new unit's class is drawn from the real unit's posterior.
+        """
         data, parts, units = self.data, self.parts, np.arange(len(self.data.n))
-        location = parts.location[choice(np.exp(parts.log_share).T, rng), :, units].T
+        share = self._posterior.sum(1) if own_classes else np.exp(parts.log_share)
+        location = parts.location[choice(share.T, rng), :, units].T
         location = location + np.outer(parts.direction, rng.standard_normal(len(units)))
         own = choice(softmax(location, axis=0).repeat(data.n, axis=1).T, rng)
         eta, shape = (parts.coefficient @ data.x)[own, np.arange(len(own))], parts.shape[own]

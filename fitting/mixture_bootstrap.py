@@ -61,10 +61,11 @@ class Bootstrap:
     def new_units(self, fitted: Mixture, number: int) -> Replicate:
         """A draw of the real units' effects, given parameters refitted to simulated units.
 
-        Resampled patients would not do: their noise passes for differences between units.
+        Resampled patients would not do: their noise passes for differences between units. Nor
+        would classes drawn by their shares, which often lose a class that has one unit.
         """
         rng = np.random.default_rng([self.seed, NEW_UNITS, number])
-        data = _simulated(fitted, rng)
+        data = _simulated(fitted, rng, own_classes=True)
         return Replicate(data, lambda point, _: self.mixture(point).draw_effect(rng))
 
     def heterogeneity(self, fitted: Mixture, number: int) -> Replicate:
@@ -95,8 +96,10 @@ def _resampled(data: Regression, seed: int, number: int) -> Regression:
     return data.resampled(np.random.default_rng([seed, PATIENTS, number]))
 
 
-def _simulated(fitted: Mixture, rng: np.random.Generator) -> Regression:
-    y, size = fitted.simulate(rng)
+def _simulated(
+    fitted: Mixture, rng: np.random.Generator, *, own_classes: bool = False
+) -> Regression:
+    y, size = fitted.simulate(rng, own_classes=own_classes)
     return replace(fitted.data, y=y, size=size)
 
 

@@ -155,6 +155,14 @@ def test_units_that_differ_within_classes_get_intervals_that_cover():
     assert (units.smr_rank_upper >= units.smr_rank_bootstrap_upper).all()
 
 
+def test_a_class_of_one_outlier_is_not_lost_in_the_bootstrap():
+    table, rng = patients(size=400), np.random.default_rng(0)
+    table["died"] = 1 * (rng.random(len(table)) < expit(2 * (table.unit == 29) - 2))
+    outlier = model(patient_classes=1).fit(table, **QUICK).units().iloc[29]
+    assert 1 < outlier.effect_lower < 1.85 < outlier.effect_upper
+    assert outlier.rank_lower >= 29
+
+
 @pytest.mark.parametrize("unit_effect", ["categorical", "continuous"])
 def test_units_that_differ_in_more_than_their_mix_are_not_trusted(unit_effect):
     rng, unit = np.random.default_rng(0), np.repeat(range(16), 400)
