@@ -112,6 +112,8 @@ def test_a_risk_page_gives_no_small_count_by_subtraction(patients, tmp_path):
     page = words(fit.publish(tmp_path / "site").page)
     assert "Q-elm" in page
     assert not re.search("Q-maple|Q-oak|1,543", page)
+    assert len(fit.single_predictors())
+    assert "alone has a C-statistic" not in page
 
 
 def test_what_is_refused(ratios, scores, stored, tmp_path):
