@@ -27,7 +27,8 @@ def draw_effects(
 ) -> np.ndarray:
     """(draw, unit). Given a `log_likelihood`, the estimates only place the grids."""
     of_effects = log_likelihood or (lambda effect: -(((effect - estimate) / se) ** 2) / 2)
-    edges, widths = _grids(np.abs(estimate - np.median(estimate)), se)
+    distance = np.abs(estimate - np.median(estimate))
+    edges, widths = _grids(distance, se)
     middles = (edges[1:] + edges[:-1])[:, None] / 2
     below = stdtr(DEGREES_OF_FREEDOM[:, None, None], edges[1:-1] / widths[:, None])
     prior = np.diff(np.vstack(below), prepend=0, append=1).clip(1e-300)  # (ν and τ, G)
@@ -39,7 +40,7 @@ def draw_effects(
         likelihood = np.exp(log - peak)
         return likelihood, np.log(prior @ likelihood).sum(1) + peak.sum() + flat
 
-    step = (1 / (se**2 + np.median((estimate - np.median(estimate)) ** 2))).sum() ** -0.5
+    step = (1 / (se**2 + np.median(distance**2))).sum() ** -0.5
     bounds, close = (min(estimate - se), max(estimate + se)), {"xatol": step / 2}
     best = minimize_scalar(lambda c: -logsumexp(given(c)[1]), bounds=bounds, options=close).x
     centres = best + step * np.linspace(-4, 4, CENTRES)

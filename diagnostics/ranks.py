@@ -50,9 +50,10 @@ def _with_heavy_tails(league: League) -> np.ndarray | None:
     if league.present.sum() < 5:
         return None
     draws = league.draws[:, league.present]
-    if not len(draws := draws[draws.std(1) > 0]):
+    sd = draws.std(1, keepdims=True)
+    if not (varied := sd[:, 0] > 0).any():
         return None
-    standard = (draws - draws.mean(1, keepdims=True)) / draws.std(1, keepdims=True)
+    standard = (draws - draws.mean(1, keepdims=True))[varied] / sd[varied]
     mean, reliability = standard.mean(0), (1 - standard.var(0, dtype=float)).clip(0.05, 1 - 1e-6)
     if not _has_outliers(mean / np.sqrt(reliability)):
         return None

@@ -51,8 +51,6 @@ class Progress:
 
     def each_chain[T](self, run: Callable[[int], T], chains: int) -> list[T]:
         """Threads suffice, since JAX computes outside Python's lock."""
-        if chains == 1:
-            return [run(0)]
         with ThreadPoolExecutor(min(chains, CORES)) as pool:
             try:
                 return list(pool.map(run, range(chains)))

@@ -124,10 +124,13 @@ class Standardised:
         summary["slopes_corrected"] = self.indirect.corrected
         return Method(table.join(limits), summary, self.indirect.fitted.converged)
 
+    def _mean_residuals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's, and its standard error."""
+        return (self.observed - self.expected) / self.data.n, np.sqrt(self.variance) / self.data.n
+
     def _differences(self, table: pd.DataFrame) -> Method:
         """A continuous outcome has no ratio, so its funnel is of mean residuals."""
-        n = self.data.n
-        difference, se = (self.observed - self.expected) / n, np.sqrt(self.variance) / n
+        difference, se = self._mean_residuals()
         phi, tau_squared = smr.overdispersion(difference, se)
         z = difference / np.sqrt(se**2 + tau_squared)
         table[["smr", "smr_lower", "smr_upper"]] = np.nan
@@ -225,8 +228,7 @@ class Standardised:
         """Under any spread. An effect shifts the link of a unit's mean, from the average unit's."""
         n, observed, binary = self.data.n, self.observed, self.data.family == "binary"
         if self.data.family == "continuous":
-            difference, se = (observed - self.expected) / n, np.sqrt(self.variance) / n
-            drawn = any_spread.draw_effects(difference, se, seed)
+            drawn = any_spread.draw_effects(*self._mean_residuals(), seed)
             return drawn - np.average(drawn, 1, n, keepdims=True)
 
         # A binomial or a Poisson total, whose likelihood is scaled to give it the right variance.

@@ -18,6 +18,7 @@ from casemix.reports.templates import templates
 
 TIERS = {"Very high": 0.01, "High": 0.05, "Raised": 0.2}  # the top shares of everyone scored
 RISING = 1.25  # times the earlier risk
+COUNTED = ("high", "rising", "due")
 FEWEST_DESCRIBED = 5  # patients; the means of a smaller panel would describe a person
 NO_PROVIDER = "No provider"
 DATA = re.compile(r'<script id="data" type="application/json">(.*?)</script>', re.DOTALL)
@@ -96,13 +97,13 @@ def _everyone(day: Day) -> pd.DataFrame:
 
 
 def _providers(people: pd.DataFrame, day: Day) -> pd.DataFrame:
-    people = people.assign(high=people["tier"] < 2, change=people["risk"] - people["before"])
+    people = people.assign(change=people["risk"] - people["before"])
     means = {f"predictor_{n}" for n in range(len(day.labels))} & set(people.select_dtypes("number"))
     table = people.groupby("provider").agg(
         patients=("risk", "size"),
         risk=("risk", "mean"),
         change=("change", "mean"),
-        **{name: (name, "sum") for name in ("high", "rising", "due")},
+        **{name: (name, "sum") for name in COUNTED},
         **{name: (name, "mean") for name in ("age", *sorted(means))},
     )
     table = table.astype(float).assign(patients=table["patients"])
@@ -150,9 +151,9 @@ def pages(day: Day) -> Iterator[tuple[str, str]]:
             data=shared | data, when=day.when, style=style, script=script, digest=digest
         )
 
-    totals = {name: int(people[name].sum()) for name in ("rising", "due")}
-    totals |= {"patients": len(people), "high": int((people["tier"] < 2).sum())}
-    yield "index.html", page("summary", rows=_columns(_providers(people, day)), totals=totals)
+    counted = people.assign(high=people["tier"] < 2)
+    totals = {"patients": len(people)} | {name: int(counted[name].sum()) for name in COUNTED}
+    yield "index.html", page("summary", rows=_columns(_providers(counted, day)), totals=totals)
     for provider, own in people.groupby("provider"):
         yield (
             file_name(str(provider)),
