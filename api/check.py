@@ -105,7 +105,7 @@ def _published_ratios(spec: SmrSpec, source: Source) -> Checked:
 
 def _factor(spec: FactorSpec, source: Source) -> Checked:
     panel = prepare_panel(spec, source)
-    seen, misfits = panel.observations, panel.observations.misfits
+    seen = panel.observations
     signs = spec.sign_matrix(panel.measure_names)
     measures = []
     for name, cells, crude, own in zip(
@@ -133,7 +133,8 @@ def _factor(spec: FactorSpec, source: Source) -> Checked:
             "Terms": [] if spec.estimates else _terms(seen.terms, panel.unit_design.terms),
             "Missing values": _gaps(spec, source, [spec.unit, spec.period, *named], spec.casemix),
         },
-        *([own.message for own in misfits if own.gross == gross] for gross in (False, True)),
+        seen.misfit_messages(gross=False),
+        seen.misfit_messages(gross=True),
     )
 
 

@@ -19,6 +19,7 @@ from casemix.reports.model_findings import comparison_sentences
 from casemix.scored import Scored
 
 WITHIN_UNITS = ["casemix", "outcomes", "estimates"]  # the keys that define η̂
+SHOWN = ["model", "dic", "p_d", "elpd_loo_diff", "elpd_loo_diff_se", "weight"]
 
 
 class Comparison(Scored):
@@ -70,17 +71,17 @@ class Comparison(Scored):
 
     def __repr__(self) -> str:
         table = self.table()
-        shown = table[["model", "dic", "p_d", "elpd_loo_diff", "elpd_loo_diff_se", "weight"]]
-        text = shown.to_string(index=False, float_format="{:.2f}".format, na_rep="")
+        text = table[SHOWN].to_string(index=False, float_format="{:.2f}".format, na_rep="")
         return "\n\n".join([text, *bullets("Comparison", comparison_sentences(table))])
 
     def _repr_html_(self) -> str:
-        from casemix.reports.notebook import comparison_table, notebook_html
+        from casemix.reports.model_tables import comparison_table
+        from casemix.reports.notebook import notebook_html
 
         table = self.table()
         found = {"Findings": comparison_sentences(table)}
         title = f"Comparison of {len(table)} models"
-        return notebook_html(title, comparison_table(table), sections=found)
+        return notebook_html(title, comparison_table(table[SHOWN]), sections=found)
 
 
 def _same_data(first: FactorFit, second: FactorFit) -> bool:

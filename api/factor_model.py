@@ -25,7 +25,7 @@ from casemix.diagnostics.tables import parameter_table
 from casemix.diagnostics.verdict import Verdict
 from casemix.factor_fit import FactorFit
 from casemix.factor_tables import with_diagnostics
-from casemix.fit import Model, new_summary
+from casemix.fit import Model, new_summary, seconds_since
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -80,7 +80,7 @@ class FactorModel(Model, FactorSpec):
         }
         sizes = {"n_units": len(panel.units), "n_periods": len(panel.periods)}
         keys = panel.account | sizes | sampling.model_dump() | draws.record | draws.mixing.summary
-        summary = new_summary("factor", self, verdict, **keys, widened=True)
+        summary = new_summary("factor", self, verdict, started, **keys, widened=True)
         groups = {
             "posterior": draws.posterior,
             "sample_stats": draws.mixing.sample_stats,
@@ -93,8 +93,9 @@ class FactorModel(Model, FactorSpec):
         )
         assessed = assess(panel, draws, sampling, Progress(show=progress))
         fit = with_diagnostics(fit, self, panel, assessed)
-        fit.summary["seconds"] = round(time.perf_counter() - started, 1)
-        fit.summary["diagnostics_seconds"] = round(time.perf_counter() - sampled, 1)
+        fit.summary.update(
+            seconds=seconds_since(started), diagnostics_seconds=seconds_since(sampled)
+        )
         return fit
 
     def compare(
@@ -133,9 +134,10 @@ class FactorModel(Model, FactorSpec):
 
 
 def _verdict(panel: Panel, draws: "FactorDraws", known: xr.Dataset) -> Verdict:
-    loading, misfits = draws.posterior["loading"] / known["spread"], panel.observations.misfits
+    loading = draws.posterior["loading"] / known["spread"]
+    misfits = panel.observations.misfit_messages
     return (
-        Verdict(*([m.message for m in misfits if m.gross == gross] for gross in (True, False)))
+        Verdict(misfits(gross=True), misfits(gross=False))
         + outlying_cells(draws.eta["mean"], draws.eta["sd"])
         + switching(loading)
         + contradicted_signs(loading, known["signs"])

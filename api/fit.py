@@ -1,5 +1,6 @@
 """What the fits of all models share: a verdict, tables, and the way to a folder."""
 
+import time
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -22,7 +23,13 @@ if TYPE_CHECKING:
     from casemix.publish import Publication
 
 
-def new_summary(model: str, spec: Spec, verdict: Verdict, **keys: Any) -> dict[str, Any]:
+def seconds_since(started: float) -> float:
+    return round(time.perf_counter() - started, 1)
+
+
+def new_summary(
+    model: str, spec: Spec, verdict: Verdict, started: float, **keys: Any
+) -> dict[str, Any]:
     """The keys of every `summary.json`. It warns of a fit that is not to be trusted."""
     if not verdict.trusted:
         warnings.warn(" ".join(verdict.problems), UntrustedFitWarning, stacklevel=3)
@@ -32,6 +39,7 @@ def new_summary(model: str, spec: Spec, verdict: Verdict, **keys: Any) -> dict[s
         "problems": verdict.problems,
         "cautions": verdict.cautions,
         **keys,
+        "seconds": seconds_since(started),
         "study": spec.model_dump(mode="json", exclude_defaults=True, exclude_none=True),
         "versions": versions(),
     }

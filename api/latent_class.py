@@ -142,9 +142,8 @@ class LatentClassModel(Model, LatentClassSpec):
         units = ratios.columns.join(found.tables["units"]).join(rows.unit_traits, on="unit")
         units = units[[*FIRST_COLUMNS, *units.columns.drop(FIRST_COLUMNS)]]
         keys = rows.facts | checked.model_dump() | ratios.summary | found.summary
-        keys["seconds"] = round(time.perf_counter() - started, 1)
         return LatentClassFit(
-            new_summary("latent_class", self, verdict, **keys),
+            new_summary("latent_class", self, verdict, started, **keys),
             found.tables | {"units": units.assign(trusted=verdict.trusted)},
             xr.DataTree.from_dict(found.groups),
         )

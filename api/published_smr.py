@@ -12,7 +12,7 @@ from casemix.data.published_rows import published_expected, strata, usable_publi
 from casemix.data.regression_spec import SmrSpec
 from casemix.data.suppression import Suppression
 from casemix.data.table import Table
-from casemix.data.units import first_rows, unit_labels, unit_traits
+from casemix.data.units import describe_units
 from casemix.diagnostics.published_ratios import Counts, published_ratios
 
 
@@ -53,8 +53,8 @@ def published_units(
         higher_is_better=spec.higher_is_better,
     )
 
-    labels, first = unit_labels(table, units), first_rows(table, units, SafeFormula("1", key=""))
-    traits = unit_traits(table, units.categories, first).reset_index(drop=True)
+    labels, _, traits = describe_units(table, units, SafeFormula("1", key=""))
+    traits = traits.reset_index(drop=True)
     if spec.peer_group and spec.baseline == "peers":
         ratios.loc[~traits["peer_group"].duplicated(keep=False), ["flag", "flag_95"]] = "no peers"
     ratios.insert(0, "unit", labels)

@@ -85,9 +85,9 @@ class RiskModel(Model, RiskSpec):
             "candidates": candidates,
             "terms": len(equation.terms),
             "rows_needed": rows_needed(found.held_out, outcomes(rows.training), candidates),
-            "seconds": round(time.perf_counter() - started, 1),
         }
-        summary = new_summary("risk", self, found.verdict + Verdict(cautions=cautions), **keys)
+        verdict = found.verdict + Verdict(cautions=cautions)
+        summary = new_summary("risk", self, verdict, started, **keys)
         found.idata.attrs["model"] = equation.to_json()
         return RiskFit(summary, tables, found.idata)
 

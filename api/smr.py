@@ -99,7 +99,8 @@ class SmrModel(Model, SmrSpec):
         started, checked = time.perf_counter(), SmrSettings(**settings)
         if self.estimates:
             units, keys = published_units(self, self.estimates, data)
-            summary = new_summary("smr", self, Verdict(), **keys, **checked.model_dump() | IN_NUMPY)
+            keys |= checked.model_dump() | IN_NUMPY
+            summary = new_summary("smr", self, Verdict(), started, **keys)
             return PublishedSmrFit(summary, {"units": units}, xr.DataTree())
         rows = prepare_regression(self, data)
         fitted = Standardised(rows)
@@ -125,6 +126,5 @@ class SmrModel(Model, SmrSpec):
         }
         keys = {key: value for method in methods for key, value in method.summary.items()}
         keys |= checked.model_dump() | IN_NUMPY
-        keys |= {"seconds": round(time.perf_counter() - started, 1)}
-        summary = new_summary("smr", self, verdict, **rows.facts, **keys)
+        summary = new_summary("smr", self, verdict, started, **rows.facts, **keys)
         return SmrFit(summary, tables, xr.DataTree())

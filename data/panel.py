@@ -169,6 +169,9 @@ class Observations:
     coding: dict = field(default_factory=dict)  # of the casemix terms, or of a published table
     expected: np.ndarray | None = None  # (K, T, I) events, in a published table of counts
 
+    def misfit_messages(self, *, gross: bool) -> list[str]:
+        return [misfit.message for misfit in self.misfits if misfit.gross == gross]
+
     def rated(self, signs: np.ndarray, least: float) -> np.ndarray:
         """(I, T, L): whether a unit has data on a factor, and `least` events expected there."""
         listed = signs != 0

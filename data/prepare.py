@@ -16,7 +16,7 @@ from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
 from casemix.data.published_rows import usable_published_rows
 from casemix.data.table import Table
-from casemix.data.units import first_rows, refuse_totals, unit_labels, unit_traits
+from casemix.data.units import describe_units, refuse_totals
 
 MIN_UNITS = 3
 VOLUME, BY_VOLUME, UNITS_FOR_VOLUME = "relative_volume", "log(relative_volume)", 100
@@ -42,7 +42,6 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
     period, periods, time = read_periods(table, spec.period, spec.periods)
     shape = len(periods), len(units.categories)
     cell = period * shape[1] + units.codes
-    first_row = first_rows(table, units, traits)
     if shape[1] < MIN_UNITS:
         raise InputError(f"Column {spec.unit!r} has {shape[1]} units. Comparing needs {MIN_UNITS}.")
     if spec.estimates:
@@ -59,11 +58,7 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
 
     observations = _spelt_as_in_signs(spec, observations)
     _check_identified(spec, observations, table.notes)
-    if spec.group:
-        table.notes.append("`group` keeps rows together in folds, and this model has none.")
-    labels = unit_labels(table, units)
-    unit_design = traits.design(table, first_row, np.zeros(shape[1], dtype=int))
-    described = unit_traits(table, units.categories, first_row).set_axis(labels)
+    labels, unit_design, described = describe_units(table, units, traits)
     rows = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)
     return Panel(observations, labels, periods, time, unit_design, described, rows, table.account())
 

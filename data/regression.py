@@ -12,7 +12,7 @@ from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.panel import Design
 from casemix.data.regression_spec import Family, RegressionSpec
 from casemix.data.table import Table
-from casemix.data.units import first_rows, refuse_totals, unit_labels, unit_traits
+from casemix.data.units import describe_units, refuse_totals
 
 MAX_UNITS = 100_000
 CASES_A_COEFFICIENT = 5
@@ -75,8 +75,6 @@ def prepare_regression(spec: RegressionSpec, data: Any) -> Regression:
         table.require(name)
     casemix.require_complete(table)
     traits.require_complete(table)
-    if spec.group:
-        table.notes.append("`group` keeps rows together in folds, and this model has none.")
     y, size = _outcome(spec, table)
 
     refuse_totals(table, units := table.labels(spec.unit))
@@ -89,7 +87,6 @@ def prepare_regression(spec: RegressionSpec, data: Any) -> Regression:
     design = casemix.design(table, order, np.zeros(len(order), dtype=int))
     x = np.ones((1 + len(design.terms), len(order)))
     np.divide(design.x.T, design.scale[:, None], out=x[1:])
-    first_row, labels = first_rows(table, units, traits), unit_labels(table, units)
     return Regression(
         spec.kind,
         y[order],
@@ -99,9 +96,7 @@ def prepare_regression(spec: RegressionSpec, data: Any) -> Regression:
         np.array(design.coding.get("means", [[]])[0], dtype=float),
         design.scale,
         np.bincount(units.codes),
-        labels,
-        traits.design(table, first_row, np.zeros(count, dtype=int)),
-        unit_traits(table, units.categories, first_row).set_axis(labels),
+        *describe_units(table, units, traits),
         design.categories,
         spec.higher_is_better,
         table.account() | {"outcome": spec.outcome},

@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from casemix.data.cells import as_text, fold
 from casemix.data.errors import MissingKeyError, listing
 from casemix.data.formula import SafeFormula
+from casemix.data.panel import Design
 from casemix.data.table import Table
 
 TOTAL = re.compile(
@@ -39,11 +41,25 @@ def refuse_totals(table: Table, units: pd.Categorical, events: np.ndarray | None
         )
 
 
-def unit_labels(table: Table, units: pd.Categorical) -> pd.Index:
+def _labels(table: Table, units: pd.Categorical) -> pd.Index:
     """Numbers if the table has numbers, and otherwise text."""
     kind = table.raw(table.key).dtype
     numeric = is_numeric_dtype(getattr(kind, "categories", kind))
     return pd.Index(pd.to_numeric(units.categories)) if numeric else units.categories
+
+
+class Units(NamedTuple):
+    labels: pd.Index
+    design: Design  # of the unit covariates
+    traits: pd.DataFrame  # `name` and `peer_group`, where given
+
+
+def describe_units(table: Table, units: pd.Categorical, covariates: SafeFormula) -> Units:
+    if table.spec.group:
+        table.notes.append("`group` keeps rows together in folds, and this model has none.")
+    first, labels = first_rows(table, units, covariates), _labels(table, units)
+    design = covariates.design(table, first, np.zeros(len(first), dtype=int))
+    return Units(labels, design, unit_traits(table, units.categories, first).set_axis(labels))
 
 
 def first_rows(table: Table, units: pd.Categorical, traits: SafeFormula) -> np.ndarray:

@@ -22,7 +22,7 @@ SPREADS, DRAWS = 100, 1000  # draws of (centre, τ, ν), and of the effects
 MOST_VALUES = 4_000_000  # in the grid of all units' effects
 
 
-def draw_effects(
+def shrunk_draws(
     estimate: np.ndarray, se: np.ndarray, seed: int, log_likelihood: LogLikelihood | None = None
 ) -> np.ndarray:
     """(draw, unit). Given a `log_likelihood`, the estimates only place the grids."""

@@ -77,26 +77,15 @@ def published_ratios(
     variance = np.array([law @ (np.arange(len(law)) - mean) ** 2 for law, mean in pairs]).clip(
         1e-12
     )
-    exact, ratio = exact_tests(iter(laws), observed), observed / expected
-    limits, spread = smr.funnel(observed, expected, variance, exact)
-    lower, upper = smr.ratio_interval(observed, expected, np.ones(len(ratio)))
+    exact = exact_tests(iter(laws), observed)
     rated = np.bincount(unit, counts.size * counts.rate) >= least
 
-    def flag(level: str) -> np.ndarray:
-        high, low = ratio > limits[f"upper_{level}"], ratio < limits[f"lower_{level}"]
+    def flagged(high: np.ndarray, low: np.ndarray) -> np.ndarray:
         return np.where(rated, smr.flag(high, low, higher_is_better=higher_is_better), "not rated")
 
-    table = pd.DataFrame(
-        {
-            "n": np.bincount(unit, counts.size if counts.binomial else None).astype(int),
-            "observed": observed,
-            "expected": expected,
-            "smr": ratio,
-            "smr_lower": lower,
-            "smr_upper": upper,
-            "flag": flag("998"),
-            "flag_95": flag("95"),
-            "p_value": smr.two_sided(smr.z_score(exact)),
-        }
+    ratios, spread = smr.ratio_table(
+        observed, expected, variance, np.ones(len(laws)), exact, flagged
     )
-    return table.join(limits.assign(precision=expected)), spread
+    n = np.bincount(unit, counts.size if counts.binomial else None).astype(int)
+    table = pd.DataFrame({"n": n, "observed": observed, "expected": expected}).join(ratios)
+    return table.assign(precision=expected, p_value=smr.two_sided(smr.z_score(exact))), spread

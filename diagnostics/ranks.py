@@ -58,7 +58,7 @@ def _with_heavy_tails(league: League) -> np.ndarray | None:
     if not _has_outliers(mean / np.sqrt(reliability)):
         return None
     scores, se = np.zeros((any_spread.DRAWS, len(league.size))), np.sqrt(1 / reliability - 1)
-    scores[:, league.present] = any_spread.draw_effects(mean / reliability, se, seed=0)
+    scores[:, league.present] = any_spread.shrunk_draws(mean / reliability, se, seed=0)
     return scores
 
 

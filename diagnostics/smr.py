@@ -1,5 +1,8 @@
 """Standardised ratios, funnel limits, an empirical null and reliability, from units' sums."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -39,6 +42,26 @@ def overdispersion(deviation: np.ndarray, se: np.ndarray) -> tuple[float, float]
     phi = float(np.mean(z.clip(*np.quantile(z, [0.1, 0.9])) ** 2))
     excess = len(z) * phi - (len(z) - 1)
     return phi, max(0.0, float(excess / (weight.sum() - (weight**2).sum() / weight.sum())))
+
+
+def ratio_table(
+    observed: np.ndarray,
+    expected: np.ndarray,
+    variance: np.ndarray,
+    dispersion: np.ndarray,
+    exact: Exact,
+    flagged: Callable[[Any, Any], np.ndarray],
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """Ratios with their intervals, flags and funnel limits; and the spread between units.
+
+    `flagged` gives the words for those that are above their limit, and below.
+    """
+    (limits, spread), ratio = funnel(observed, expected, variance, exact), observed / expected
+    lower, upper = ratio_interval(observed, expected, dispersion)
+    table = pd.DataFrame({"smr": ratio, "smr_lower": lower, "smr_upper": upper})
+    for name, level in [("flag", "998"), ("flag_95", "95")]:
+        table[name] = flagged(ratio > limits[f"upper_{level}"], ratio < limits[f"lower_{level}"])
+    return table.join(limits), spread
 
 
 def funnel(

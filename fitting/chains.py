@@ -19,8 +19,13 @@ from casemix.fitting.progress import Progress
 
 type Record = dict[str, Any]
 type Step = Callable[[Any, Any, Any], tuple[Any, Record]]  # (shared, state, input) to a new state
+type Keep = Callable[[int, Record], Record]  # of a chain, and a stretch of its records
 
 STEPS_AT_ONCE = 10  # between them, the host shows progress and answers Ctrl-C
+
+
+def keep_all(chain: int, record: Record) -> Record:
+    return record
 
 
 def run_chains(
@@ -29,7 +34,7 @@ def run_chains(
     states: Any,
     inputs: Any,
     progress: Progress,
-    keep: Callable[[int, Record], Record] = lambda chain, record: record,
+    keep: Keep = keep_all,
 ) -> tuple[Any, Record]:
     """The last states, and the records. Arrays start with the chain, and then any iteration.
 

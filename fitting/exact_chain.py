@@ -9,6 +9,7 @@ One weight for all units degenerates as units are added. These steps do not, sin
 one by one, and fixed noise moves the effects along with the parameters.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,8 @@ from jax import Array, lax
 from casemix.fitting.chains import Record
 from casemix.fitting.compiling import inline
 from casemix.fitting.factor_density import Conditional, Effects, FactorDensity, marginal_gradient
+from casemix.fitting.frame import Frame
+from casemix.fitting.nuts import orbit
 
 # How much of a unit's noise each redraw keeps. A partial one frees a unit stuck on a high weight.
 MEMORIES = np.array([0.7, 0.0, 0.7])
@@ -56,19 +59,18 @@ def learning_rates(tune: int) -> np.ndarray:
 
 def advance(shared: tuple, state: State, inputs: tuple) -> tuple[State, Record]:
     """One iteration."""
-    (density, target_accept), (seed, learning_rate) = shared, inputs
+    (density, frame, target_accept), (seed, learning_rate) = shared, inputs
     keys = jax.random.split(jax.random.key(seed))
-    state = state._replace(noise=_redraw_units(density, state, keys[0]))
-    state, effects, change = _move_parameters(density, state, keys[1])
+    given = Conditional(density, frame.variables(state.point))
+    state = state._replace(noise=_redraw_units(given, state, keys[0]))
+    state, effects, change = _move_parameters(density, frame, state, keys[1])
     miss = jnp.exp(jnp.minimum(change, 0)) - target_accept
     step_size = jnp.minimum(state.step_size * jnp.exp(learning_rate * miss), LARGEST_STEP_SIZE)
     record = effects._asdict() | {"point": state.point, "diverging": jnp.isinf(change)}
     return state._replace(step_size=step_size), record
 
 
-def _redraw_units(density: FactorDensity, state: State, key: Array) -> Array:
-    given = Conditional(density, state.point)
-
+def _redraw_units(given: Conditional, state: State, key: Array) -> Array:
     def redraw(current: tuple[Array, Array], inputs: tuple) -> tuple[Any, None]:
         (noise, log_weight), (memory, keys) = current, inputs
         proposal = memory * noise + jnp.sqrt(1 - memory**2) * given.noise(keys[0])
@@ -97,7 +99,7 @@ class _Path(NamedTuple):
 
 
 def _move_parameters(
-    density: FactorDensity, state: State, key: Array
+    density: FactorDensity, frame: Frame, state: State, key: Array
 ) -> tuple[State, Effects, Array]:
     keys = jax.random.split(key)
     jitter, length, chance = jax.random.uniform(keys[0], (3,))
@@ -108,15 +110,14 @@ def _move_parameters(
     @jax.jit
     def weight_gradient(point: Array) -> tuple[Array, Effects]:
         def log_weight(point: Array) -> tuple[Array, Effects]:
-            effects = Conditional(density, point).effects(state.noise)
+            effects = Conditional(density, frame.variables(point)).effects(state.noise)
             return effects.log_weight, effects
 
         return jax.grad(log_weight, has_aux=True)(point)
 
     def leapfrog(at: _Phase, size: Array) -> _Phase:
-        momentum = at.momentum + size / 2 * at.slope
-        marginal, slope = inline(marginal_gradient)(density, point := at.point + size * momentum)
-        return _Phase(point, momentum + size / 2 * slope, marginal, slope)
+        gradient = partial(inline(marginal_gradient), (density, frame))
+        return _Phase(*orbit(gradient, size, at.point, at.momentum, at.slope))
 
     def step(path: _Path) -> _Path:
         # Step 0 has no length: it evaluates the start, and spares compiling the gradients twice.

@@ -15,10 +15,10 @@ from casemix.fitting.budget import Budget, Run
 from casemix.fitting.devices import device_for
 from casemix.fitting.exact_likelihood import ExactLikelihood
 from casemix.fitting.factor_density import FactorDensity, draw_effects
+from casemix.fitting.frame import Frame
 from casemix.fitting.graphs import FlatModel, evaluate_each
 from casemix.fitting.progress import Progress
 from casemix.fitting.routes import Draws, ExactRoute, Job, Route, WeightedRoute
-from casemix.fitting.slots import noise_rows
 from casemix.models.factor import shared_model
 
 LEADING = {"loading", "rho", "rho_trend", "correlation"}
@@ -26,6 +26,7 @@ LEADING = {"loading", "rho", "rho_trend", "correlation"}
 SCATTER = {"strength": 1.5, "contrast": 0.7, "cross_loading": 0.3, "loading": 1.5, "rho": 1.0}
 SCORE_DRAWS_ALLOWED = 200_000_000  # a longer run stops at 0.8 GB of scores
 PILOT_DRAWS = 40
+BLOCKS_FROM = 300  # casemix coefficients; fewer stay in the frame's dense core
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,10 @@ def sample_factor_model(
             _, n_periods, n_units = panel.observations.seen.shape
             density = FactorDensity.of(shared, flat, n_periods, n_units)
             scatter = np.array([SCATTER.get(name.split("_raw")[0], 0.0) for name in flat.names])
-            found = Approximation(density, panel.observations, scatter=scatter, rng=rng)
-            noise_shape = noise_rows(density.measures, len(spec.factors), n_periods), n_units
-            job = Job(found.density, noise_shape, settings, rng, progress)
+            frame = Frame.identity(flat.size, _coefficient_blocks(flat, panel))
+            found = Approximation(density, frame, panel.observations, scatter=scatter, rng=rng)
+            noise_shape = density.noise_shape(len(spec.factors), n_periods, n_units)
+            job = Job(found.density, found.frame, noise_shape, settings, rng, progress)
             label = _Labeller(flat, spec, panel)
         route: Route = (weighted := WeightedRoute(job, _starts(job, found.rivals)))
         exact_draws, converged = _default_draws(panel, exact=True), None
@@ -82,6 +84,15 @@ def sample_factor_model(
     return FactorDraws(posterior, eta, mixing, record, density.exact)
 
 
+def _coefficient_blocks(flat: FlatModel, panel: Panel) -> list[np.ndarray]:
+    """A block for each part of the data and each contrast between periods."""
+    positions, (n_measures, n_periods, _) = flat.names == "beta_raw", panel.observations.seen.shape
+    if positions.sum() < BLOCKS_FROM:
+        return []
+    beta = np.flatnonzero(positions).reshape(n_measures, n_periods, -1)
+    return [np.hstack(beta[part.measures.ravel()]) for part in panel.observations.parts]
+
+
 def _default_draws(panel: Panel, *, exact: bool) -> int:
     """Draws for each chain: more where they are cheap. It depends on sizes, never on a clock."""
     observations = panel.observations
@@ -92,10 +103,10 @@ def _default_draws(panel: Panel, *, exact: bool) -> int:
 
 def _starts(job: Job, rivals: list[np.ndarray]) -> np.ndarray:
     """Chains start apart, and some at any rival mode, so that R-hat can see it."""
-    starts = job.rng.normal(size=(job.settings.chains, 1, len(job.density.origin)))
+    starts = job.rng.normal(size=(job.settings.chains, 1, len(job.frame.origin)))
     for chain, rival in zip(range(1, len(starts), 2), rivals, strict=False):
         starts[chain] = rival
-    return job.density.variables(starts)
+    return job.frame.variables(starts)
 
 
 def _converge(route: Route, label: "_Labeller", draws: int) -> tuple[xr.Dataset, Mixing] | None:
@@ -115,8 +126,8 @@ def _converge(route: Route, label: "_Labeller", draws: int) -> tuple[xr.Dataset,
 def _promising(job: Job) -> bool:
     """Whether importance weights may do, judged on draws from the curvature at the mode."""
     seeds = job.seeds(-(-PILOT_DRAWS // job.settings.chains))
-    points = job.rng.normal(size=(*seeds.shape, len(job.density.origin)))
-    pilot = draw_effects(job.density, points, seeds, keep=lambda _, r: {"w": r["log_weight"]})
+    drawn = job.frame.variables(job.rng.normal(size=(*seeds.shape, len(job.frame.origin))))
+    pilot = draw_effects(job.density, drawn, seeds, keep=lambda _, r: {"w": r["log_weight"]})
     return bool(pilot["w"].var() < 0.7)
 
 

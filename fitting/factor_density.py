@@ -1,17 +1,16 @@
-"""The factor model's posterior, in coordinates where it is nearly standard normal.
+"""The factor model's posterior, as a marginal density and each unit's weight.
 
 With sites in place of the discrete likelihoods, units' effects integrate out, which leaves the
 *marginal* density of the shared parameters. Writing the effects as a function of standard normal
 noise, the full model's posterior is exactly
 
-    marginal(point) · N(noise; 0, I) · Π_units weight_i(point, noise_i),
+    marginal(shared) · N(noise; 0, I) · Π_units weight_i(shared, noise_i),
 
 where a unit's weight is its exact likelihood over its sites.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +18,10 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from casemix.fitting.chains import Record, run_chains
-from casemix.fitting.compiling import compiled
+from casemix.fitting.chains import Keep, Record, keep_all, run_chains
+from casemix.fitting.compiling import compiled, inline
 from casemix.fitting.exact_likelihood import Coefficients, ExactLikelihood
+from casemix.fitting.frame import Frame
 from casemix.fitting.gaussian import Quadratic
 from casemix.fitting.graphs import FlatModel
 from casemix.fitting.progress import Progress
@@ -47,8 +47,6 @@ class FactorDensity(NamedTuple):
     measures: list[Array]  # (k, blocks) for each part of the data, the discrete ones first
     exact: list[ExactLikelihood]
     sites: list[Sites]
-    origin: Array
-    scale: Array  # unconstrained variables = origin + scale @ point
 
     @classmethod
     def of(
@@ -70,35 +68,27 @@ class FactorDensity(NamedTuple):
             ),
             [ExactLikelihood.of(part, n_periods, n_units) for part in discrete],
             [],
-            *jax.device_put((np.zeros(flat.size), np.eye(flat.size))),
         )
 
-    def marginal(self, point: Array) -> Array:
-        given = Conditional(self, point)
+    def marginal(self, variables: Array) -> Array:
+        given = Conditional(self, variables)
         return given.log_prior + given.site_constant + given.units.log_marginal()
 
-    def marginal_on_host(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+    def marginal_on_host(self, variables: np.ndarray) -> tuple[float, np.ndarray]:
         """The compiled marginal and its gradient, for loops that run in NumPy."""
-        value, slope = marginal_gradient(self, point)
+        value, slope = _marginal_gradient(self, variables)
         return float(value), np.asarray(slope)
 
-    def variables(self, points: np.ndarray) -> np.ndarray:
-        """The model's unconstrained variables at these points."""
-        return np.asarray(self.origin) + points @ np.asarray(self.scale).T
-
-    def points(self, variables: np.ndarray) -> np.ndarray:
-        inverse = np.linalg.inv(self.scale)
-        return (variables - np.asarray(self.origin)) @ inverse.T
+    def noise_shape(self, n_factors: int, n_periods: int, n_units: int) -> tuple[int, int]:
+        return noise_rows(self.measures, n_factors, n_periods), n_units
 
 
 class Conditional:
     """The units, given the shared parameters."""
 
-    def __init__(self, density: FactorDensity, point: Array) -> None:
+    def __init__(self, density: FactorDensity, variables: Array) -> None:
         self.density = density
-        self.log_prior, between, self.coefficients, normal = density.declared(
-            density.origin + density.scale @ point
-        )
+        self.log_prior, between, self.coefficients, normal = density.declared(variables)
         self.expected_score = between.expected_score[:, None]
         self.sites = [s.given(c) for s, c in zip(density.sites, self.coefficients, strict=True)]
         self.site_constant = sum((constant for constant, _ in self.sites), jnp.zeros(()))
@@ -106,9 +96,8 @@ class Conditional:
         self.units = self.slots.units([q for _, q in self.sites] + normal)
 
     def noise(self, key: Array) -> Array:
-        n_factors, (n_periods, n_units) = len(self.expected_score), self.slots.cells
-        rows = noise_rows(self.density.measures, n_factors, n_periods)
-        return jax.random.normal(key, (rows, n_units))
+        shape = self.density.noise_shape(len(self.expected_score), *self.slots.cells)
+        return jax.random.normal(key, shape)
 
     def effects(self, noise: Array) -> Effects:
         score, slotted = self.units.draw(noise)
@@ -128,21 +117,21 @@ class Conditional:
 
 def draw_effects(
     density: FactorDensity,
-    points: np.ndarray,
+    variables: np.ndarray,
     seeds: np.ndarray,
     *,
     spread: float = 1.0,
     progress: Progress | None = None,
-    keep: Callable[[int, Record], Record] = lambda chain, record: record,
+    keep: Keep = keep_all,
 ) -> Record:
-    """`Effects` at points (chain, draw, variable). With no `spread` they are the means."""
+    """`Effects` at `variables` (chain, draw, variable). With no `spread` they are the means."""
     shared, progress = (density, np.float64(spread)), progress or Progress(show=False)
-    return run_chains(_draw, shared, (), (points, seeds), progress, keep)[1]
+    return run_chains(_draw, shared, (), (variables, seeds), progress, keep)[1]
 
 
 def _draw(shared: tuple, state: tuple, inputs: tuple) -> tuple[tuple, Record]:
-    (density, spread), (point, seed) = shared, inputs
-    given = Conditional(density, point)
+    (density, spread), (variables, seed) = shared, inputs
+    given = Conditional(density, variables)
     return state, given.effects(spread * given.noise(jax.random.key(seed)))._asdict()
 
 
@@ -152,5 +141,12 @@ def coefficients_at(density: FactorDensity, variables: Array) -> list[Coefficien
 
 
 @compiled
-def marginal_gradient(density: FactorDensity, point: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(density.marginal)(point)
+def _marginal_gradient(density: FactorDensity, variables: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(density.marginal)(variables)
+
+
+@compiled
+def marginal_gradient(framed: tuple[FactorDensity, Frame], point: Any) -> tuple[Any, Any]:
+    """In the coordinates of a frame."""
+    density, frame = framed
+    return frame.of_points(partial(inline(_marginal_gradient), density))(point)

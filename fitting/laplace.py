@@ -1,6 +1,7 @@
 """A posterior's mode and curvature, which give NUTS its coordinates and starting points."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -8,6 +9,16 @@ from scipy.optimize import minimize
 type Gradient = Callable[[np.ndarray], tuple[float, np.ndarray]]  # log density and its gradient
 
 RIVAL_WITHIN = 4.0  # a mode this close in log density may hold real posterior mass
+
+
+def along(gradient: Gradient, origin: Any, root: Any) -> Gradient:
+    """The same function at `origin` + `root` · point."""
+
+    def moved(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, slope = gradient(origin + root @ point)
+        return value, slope @ root
+
+    return moved
 
 
 def climb(
@@ -40,7 +51,10 @@ def covariance_root(
     step, slope = 1e-5, gradient(point)[1]
     curvature = np.array([slope - gradient(point + step * axis)[1] for axis in np.eye(len(point))])
     inverse = np.linalg.inv(scale)
-    curvature = inverse.T @ (curvature + curvature.T) @ inverse / (2 * step)
+    return inverse_root(inverse.T @ (curvature + curvature.T) @ inverse / (2 * step), reach)
+
+
+def inverse_root(curvature: np.ndarray, reach: float = 3) -> np.ndarray:
     # Equalising first keeps each new axis close to one variable, for the samplers to rescale.
     sd = np.abs(np.diag(curvature)).clip(0.1) ** -0.5
     values, vectors = np.linalg.eigh(curvature * np.outer(sd, sd))

@@ -12,7 +12,7 @@ from casemix.data.regression import Regression
 from casemix.fitting.compiling import compiled
 from casemix.fitting.devices import on_cpu
 from casemix.fitting.graphs import FlatModel, building, evaluate
-from casemix.fitting.laplace import Gradient
+from casemix.fitting.laplace import Gradient, along
 from casemix.fitting.quasi_newton import bfgs
 from casemix.models.latent_class import Groups, Parts, Structure, latent_class_model
 
@@ -27,7 +27,7 @@ class Compiled(NamedTuple):
     parts: Partial
 
 
-def objective(densities: Partial, point: Any, rows: list, bayes: float) -> tuple[Any, Any]:
+def objective(densities: Partial, rows: list, bayes: float, point: Any) -> tuple[Any, Any]:
     """The log posterior where `bayes` is 1, and the log-likelihood where it is 0."""
 
     def value(point: jax.Array) -> jax.Array:
@@ -41,11 +41,7 @@ def _climb(
     densities: Partial, start: Any, root: Any, rules: Any, rows: list
 ) -> tuple[Any, Any, Any]:
     """Within `start` + `root` · point. `rules` are `bayes`, a tolerance and the most steps."""
-
-    def gradient(point: jax.Array) -> tuple[Any, Any]:
-        value, slope = objective(densities, start + root @ point, rows, rules[0])
-        return value, slope @ root
-
+    gradient = along(partial(objective, densities, rows, rules[0]), start, root)
     point, value, slope = bfgs(gradient, root.shape[1], rules[1], rules[2])
     return start + root @ point, value, slope
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casemix.fitting.laplace import Gradient, climb, covariance_root
+from casemix.fitting.laplace import Gradient, along, climb, covariance_root
 from casemix.fitting.mixture_likelihood import RIDGE, Likelihood
 from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
@@ -25,14 +25,6 @@ class Optimum(NamedTuple):
     root: np.ndarray  # coordinates in which it is about a standard normal
 
 
-def _from(gradient: Gradient, origin: np.ndarray, root: np.ndarray) -> Gradient:
-    def moved(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = gradient(origin + root @ point)
-        return value, slope @ root
-
-    return moved
-
-
 def ascend(
     gradient: Gradient, start: np.ndarray, root: np.ndarray, tolerance: float = 0.02
 ) -> Optimum:
@@ -40,7 +32,7 @@ def ascend(
     zero = np.zeros(root.shape[1])
     steps = max(STEPS, 2 * len(zero))  # new coordinates cost a gradient each
     for _ in range(ROUNDS):
-        step, value = climb(_from(gradient, start, root), zero, steps, tolerance)
+        step, value = climb(along(gradient, start, root), zero, steps, tolerance)
         start = start + root @ step
         converged = np.isfinite(value) and np.abs(gradient(start)[1] @ root).max() <= tolerance
         found = Optimum(start, value, bool(converged), root)
@@ -55,7 +47,7 @@ def ascend(
 
 def curvature_root(gradient: Gradient, at: Optimum, reach: float) -> np.ndarray:
     """Within the directions that `at` was free to move in."""
-    basis, moved = np.linalg.qr(at.root)[0], _from(gradient, at.point, at.root)
+    basis, moved = np.linalg.qr(at.root)[0], along(gradient, at.point, at.root)
     if basis.shape[0] == basis.shape[1]:
         basis = np.eye(len(basis))
     return basis @ covariance_root(moved, np.zeros(basis.shape[1]), basis.T @ at.root, reach)

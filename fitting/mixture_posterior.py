@@ -1,6 +1,7 @@
 """The latent class model's posterior by NUTS, in coordinates from the curvature at its mode."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,10 +14,10 @@ from casemix.diagnostics.mixture import Mixture, Population
 from casemix.diagnostics.verdict import Mixing
 from casemix.fitting.budget import Budget
 from casemix.fitting.compiling import compiled
-from casemix.fitting.laplace import RIVAL_WITHIN, sample_root
+from casemix.fitting.laplace import RIVAL_WITHIN, along
 from casemix.fitting.mixture_likelihood import Likelihood, objective
 from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
-from casemix.fitting.nuts import SAMPLERS, Request
+from casemix.fitting.nuts import Request, sample
 from casemix.fitting.progress import Progress
 
 DRAWS = 500
@@ -30,10 +31,9 @@ class MixtureDraws:
 
 
 @compiled
-def _gradient(arguments: tuple, point: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _gradient(arguments: tuple, point: Any) -> tuple[Any, Any]:
     densities, rows, origin, root = arguments
-    value, slope = objective(densities, origin + root @ point, rows, 1.0)
-    return value, slope @ root
+    return along(partial(objective, densities, rows, 1.0), origin, root)(point)
 
 
 def sample_mixture(
@@ -68,23 +68,24 @@ def sample_mixture(
             "log_likelihood": mixture.log_likelihood,
         }
 
-    budget = Budget(settings, DRAWS)
+    budget, tuning = Budget(settings, DRAWS), None
     while run := budget.run:
         if run.afresh:
             kept: list[list[dict[str, Any]]] = [[] for _ in last]
-            diverging = np.zeros((len(last), 0), dtype=bool)
-        starts = np.linalg.solve(root, (last - origin).T).T
-        seeds, steps = rng.integers(2**62, size=len(last)), settings.tune + run.draws
-        request = Request(starts, seeds, settings.tune, run.draws, run.target_accept)
-        with progress.stage(f"Sampling with {settings.sampler}", len(last) * steps):
-            arguments = jax.device_put((likelihood.compiled.densities, rows, origin, root))
-            chains = SAMPLERS[settings.sampler](_gradient, arguments, request, progress)
+            diverging, tuning = np.zeros((len(last), 0), dtype=bool), None
+        starts, seeds = (
+            np.linalg.solve(root, (last - origin).T).T,
+            rng.integers(2**62, size=len(last)),
+        )
+        request = Request(starts, seeds, settings.tune, run.draws, run.target_accept, tuning)
+        arguments = jax.device_put((likelihood.compiled.densities, rows, origin, root))
+        chains = sample(settings.sampler, _gradient, arguments, request, progress)
         points = origin + chains.points @ root.T
         for described, own in zip(kept, points, strict=True):
             described += map(describe, own)
         diverging = np.hstack([diverging, chains.diverging])
         found = _gathered(likelihood, kept, diverging)
-        last, root = points[:, -1], root @ sample_root(chains.points)
+        last, tuning = points[:, -1], chains.tuning
         budget.judge(found.mixing)
     return found
 

@@ -17,8 +17,9 @@ from casemix.fitting.progress import Progress
 type ValueAndGradient = Callable[[Any, Any], tuple[Array, Array]]  # of (arguments, point)
 
 FIRST_STEP_SIZE, DEEPEST_TREE = 0.3, 10
+LARGEST_STEP_SIZE = 1.1  # three such steps are half an orbit
 WINDOW_ENDS = (0.1, 0.25, 0.5, 0.75)  # shares of the warm-up, after which the coordinates change
-SHORTEST_WINDOW = 20
+SHORTEST_WINDOW, BURN_IN = 20, 10
 
 
 class Tuning(NamedTuple):
@@ -39,7 +40,15 @@ class Request(NamedTuple):
     tune: int
     draws: int
     target_accept: float
-    tuning: Tuning | None = None  # of a posterior much like this, so that `tune` only burns in
+    tuning: Tuning | None = None  # to go on with, in this posterior or one much like it
+
+    @property
+    def warm_up(self) -> int:
+        return BURN_IN if self.tuning else self.tune
+
+    @property
+    def iterations(self) -> int:
+        return len(self.starts) * (self.warm_up + self.draws)
 
 
 class _Averaging(NamedTuple):
@@ -76,16 +85,19 @@ def numpyro_chains(
         seeds = np.array([rng.integers(2**62, size=iterations) for rng in rngs])
         return run_chains(_transition(gradient), shared, state, seeds, progress)
 
-    for window, iterations in enumerate(windows := _windows(request.tune)):
+    for window, iterations in enumerate(windows := _windows(request.warm_up)):
         state, drawn = run(iterations, tuning=not request.tuning)
-        points, log_step = drawn["point"][:, -1], state.log_step.mean
+        points, log_step = (
+            drawn["point"][:, -1],
+            state.log_step.mean.clip(max=np.log(LARGEST_STEP_SIZE)),
+        )
         if request.tuning:
             continue
         # In many dimensions, some step sizes make NumPyro miss every U-turn, and orbit for long.
         deepest = min(int(np.quantile(drawn["depth"], 0.75)) + 1, DEEPEST_TREE)
         if window + 1 < len(windows):
             settled = iterations // 2 if window == 0 else 0
-            learnt = fisher_coordinates(drawn["point"][:, settled:], drawn["slope"][:, settled:])
+            learnt = fisher_coordinates(drawn["point"][:, settled:], -drawn["slope"][:, settled:])
             axes = learnt or axes
     drawn = run(request.draws, tuning=False)[1]
     return Chains(drawn["point"], drawn["diverging"], Tuning(axes, log_step, deepest))
@@ -99,6 +111,18 @@ def _windows(tune: int) -> np.ndarray:
     return np.diff([*ends, tune])
 
 
+def orbit(gradient: Callable, size: Array, z: Array, momentum: Array, slope: Array) -> tuple:
+    """A leapfrog step that is exact in a standard normal, and kicks by what is left over.
+
+    Variables that are nearly normal then do not shorten the step, however many they are. Returns
+    the new z and momentum, and the log density and its `slope` there.
+    """
+    momentum, cos, sin = momentum + size / 2 * (slope + z), jnp.cos(size), jnp.sin(size)
+    z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
+    value, slope = gradient(z)
+    return z, momentum + size / 2 * (slope + z), value, slope
+
+
 @cache
 def _transition(gradient: ValueAndGradient) -> Step:
     def transition(shared: tuple, state: _State, seed: Array) -> tuple[_State, Record]:
@@ -106,22 +130,25 @@ def _transition(gradient: ValueAndGradient) -> Step:
 
         arguments, axes, target_accept, deepest, tuning = shared
 
-        def with_slope(z: Array) -> tuple[Array, Array]:
+        def in_z(z: Array) -> tuple[Array, Array]:
             value, slope = inline(gradient)(arguments, axes.point(z))
-            return -value, -axes.slope_in_z(slope)
+            return value, axes.slope_in_z(slope)
 
-        potential = jax.custom_vjp(lambda z: with_slope(z)[0])
-        potential.defvjp(with_slope, lambda slope, cotangent: (cotangent * slope,))
+        def leapfrog(size: Array, _: Array, at: tuple) -> tuple:
+            z, momentum, value, slope = orbit(in_z, size, at[0], at[1], -at[3])
+            return z, momentum, -value, -slope  # NumPyro's potential is minus the log density
+
         kinetic, keys = hmc.euclidean_kinetic_energy, jax.random.split(jax.random.key(seed))
         momentum = jax.random.normal(keys[0], state.z.shape)
         # One step of no length evaluates the start, and spares compiling the gradient twice.
         started = jnp.isfinite(state.potential)
+        log_step = jnp.where(tuning, state.log_step.latest, state.log_step.mean)
         tree = hmc.build_tree(
-            hmc.velocity_verlet(potential, kinetic)[1],
+            leapfrog,
             kinetic,
             hmc.IntegratorState(state.z, momentum, state.potential, state.slope),
             jnp.ones_like(momentum),
-            started * jnp.exp(jnp.where(tuning, state.log_step.latest, state.log_step.mean)),
+            started * jnp.minimum(jnp.exp(log_step), LARGEST_STEP_SIZE),
             keys[1],
             max_tree_depth=(jnp.where(started, deepest, 1), DEEPEST_TREE),
         )
@@ -194,3 +221,11 @@ def nutpie_chains(
 
 
 SAMPLERS: dict[str, Callable[..., Chains]] = {"nutpie": nutpie_chains, "numpyro": numpyro_chains}
+
+
+def sample(
+    sampler: str, gradient: ValueAndGradient, arguments: Any, request: Request, progress: Progress
+) -> Chains:
+    """As a stage of its own."""
+    with progress.stage(f"Sampling with {sampler}", request.iterations):
+        return SAMPLERS[sampler](gradient, arguments, request, progress)

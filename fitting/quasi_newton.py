@@ -35,8 +35,9 @@ def bfgs(gradient: Callable, size: int, tolerance: Any, steps: Any) -> tuple[Arr
         better = jnp.isfinite(value + slope.sum()) & (value > at.value + 1e-4 * move @ at.slope)
         bend = move @ (at.slope - slope)
         concave = better & (bend > 1e-12)
-        secant = jnp.eye(size) - jnp.outer(move, at.slope - slope) / bend
-        learnt = secant @ at.covariance @ secant.T + jnp.outer(move, move) / bend
+        unit, bent = move / bend, at.covariance @ (at.slope - slope)
+        half = jnp.outer(unit, (bend + bent @ (at.slope - slope)) / 2 * unit - bent)
+        learnt = at.covariance + half + half.T
         longer = jnp.where(concave | (at.evaluations == 0), 1, 2 * at.length)
         return Climb(
             jnp.where(better, at.point + move, at.point),

@@ -20,7 +20,7 @@ from casemix.fitting.compiling import compiled
 from casemix.fitting.devices import device_for
 from casemix.fitting.graphs import FlatModel, evaluate_each
 from casemix.fitting.lasso_path import Fits
-from casemix.fitting.nuts import SAMPLERS, Chains, Request
+from casemix.fitting.nuts import SAMPLERS, Chains, Request, Tuning
 from casemix.fitting.progress import Progress
 from casemix.fitting.risk_summary import Expansion, exact_log_likelihood, unsigned_rows
 from casemix.models.risk import Prior, Summary, risk_model, summarised_model
@@ -28,7 +28,7 @@ from casemix.models.terms import data
 
 MOST_TERMS = 300  # a step of the sampler factorises a matrix of this size
 DRAWS = 500
-FOLD_DRAWS, FOLD_BURN_IN = 80, 12  # of all chains together, and of each
+FOLD_DRAWS, FOLD_TUNE = 80, 40  # of all chains together, and of each
 FIRST_SIZE = 2048  # rows in a summary; each that fails is followed by one four times as large
 ROUGH_SD = 0.25  # of the normal prior that places the first summary
 
@@ -105,17 +105,15 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
             beta = run.kept["beta"].reshape(-1, blocks.size)
             expansion, size = Expansion(blocks, beta.mean(0), np.cov(beta.T)), 4 * size
 
-        tune = FOLD_BURN_IN if run.tuning else min(settings.tune, 40)
-        draws = -(-FOLD_DRAWS // settings.chains)
+        request = run.request(Run(-(-FOLD_DRAWS // settings.chains), run.target_accept, False))
+        request = request._replace(tune=min(settings.tune, FOLD_TUNE))
 
         def without_fold(k: int) -> np.ndarray:
             """In the model's z, its posterior is nearly that of all the rows."""
-            seeds = rng.integers(2**62, size=settings.chains)
-            request = Request(run.last, seeds, tune, draws, run.target_accept, run.tuning)
-            return sampler.run(expansion.summary(size, rng, 1 + k), request)[1]["beta"].mean((0, 1))
+            own = request._replace(seeds=rng.integers(2**62, size=settings.chains))
+            return sampler.run(expansion.summary(size, rng, 1 + k), own)[1]["beta"].mean((0, 1))
 
-        steps = blocks.n_folds * settings.chains * (tune + draws)
-        with progress.stage("Sampling without each fold", steps):
+        with progress.stage("Sampling without each fold", blocks.n_folds * request.iterations):
             means = np.array([without_fold(k) for k in range(blocks.n_folds)])
         held_out = blocks.held_out(means, blocks.mean @ run.kept["beta"].mean((0, 1)))
     record = {
@@ -152,12 +150,17 @@ class _Chains:
         self.settings, self.rng = settings, rng
         self.last = rng.normal(size=(settings.chains, sampler.flat.size))
         self.kept: dict[str, np.ndarray] = {}
+        self.tuning: Tuning | None = None
+
+    def request(self, run: Run) -> Request:
+        seeds = self.rng.integers(2**62, size=self.settings.chains)
+        tuning = None if run.afresh else self.tuning
+        return Request(self.last, seeds, self.settings.tune, run.draws, run.target_accept, tuning)
 
     def _extend(self, run: Run) -> None:
-        chains, tune, progress = self.settings.chains, self.settings.tune, self.sampler.progress
-        seeds, self.target_accept = self.rng.integers(2**62, size=chains), run.target_accept
-        with progress.stage(f"Sampling with {self.sampler.name}", chains * (tune + run.draws)):
-            request = Request(self.last, seeds, tune, run.draws, run.target_accept)
+        chains, progress = self.settings.chains, self.sampler.progress
+        request, self.target_accept = self.request(run), run.target_accept
+        with progress.stage(f"Sampling with {self.sampler.name}", request.iterations):
             found, new = self.sampler.run(self.summary, request)
         self.last, self.tuning = found.points[:, -1], found.tuning
         new["diverging"] = found.diverging

@@ -15,8 +15,8 @@ from casemix.fitting import exact_chain
 from casemix.fitting.budget import Run
 from casemix.fitting.chains import Record, run_chains
 from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
-from casemix.fitting.laplace import sample_root
-from casemix.fitting.nuts import SAMPLERS, Request
+from casemix.fitting.frame import Frame
+from casemix.fitting.nuts import Request, Tuning, sample
 from casemix.fitting.progress import Progress
 
 
@@ -34,6 +34,7 @@ class Job:
     """What both routes work with."""
 
     density: FactorDensity
+    frame: Frame
     noise_shape: tuple[int, int]
     settings: SamplerSpec
     rng: np.random.Generator
@@ -50,36 +51,27 @@ class Route(ABC):
 
     def __init__(self, job: Job, recent: np.ndarray) -> None:
         """Chains start at the last of `recent` (chain, draw, variable)."""
-        self.job, self.density, self.recent = job, job.density, recent
+        self.job, self.frame, self.recent = job, job.frame, recent
         self.target_accept, self.runs = job.settings.target_accept, 0
-        self._runs: list[Draws] = []
 
     @property
     def length(self) -> int:
-        return sum(run.diverging.shape[1] for run in self._runs)
-
-    @property
-    def run(self) -> Draws:
-        """The draws so far, before any resampling."""
-        return self._runs[0]
+        return self.run.diverging.shape[1]
 
     def extend(self, run: Run, tune: int) -> None:
-        """Run each chain for more draws, in coordinates learnt from the draws so far."""
+        """Run each chain for more draws. `self.run` holds them, before any resampling."""
         self.target_accept = run.target_accept
         if run.afresh:
-            self._runs = []
             self._eta_sums: list[Any] = [0.0] * len(self.recent)
-        if self.recent.shape[1] > 1:
-            root = np.asarray(self.job.density.scale) @ sample_root(
-                self.job.density.points(self.recent)
-            )
-            self.density = self.density._replace(scale=jax.device_put(root))
-        new = self._sample(self.density.points(self.recent[:, -1]), run.draws, tune)
-        new = new._replace(variables=self.density.variables(new.variables))
-        self._runs = [
-            Draws(*(np.concatenate(f, axis=1) for f in zip(*self._runs, new, strict=True)))
-        ]
+        new = self._sample(run, tune)
+        joined = [new] if run.afresh else [self.run, new]
+        self.run: Draws = Draws(*(np.concatenate(f, axis=1) for f in zip(*joined, strict=True)))
         self.recent, self.runs = self.run.variables, self.runs + 1
+
+    def _learn_frame(self) -> None:
+        """From the draws so far."""
+        if self.recent.shape[1] > 1:
+            self.frame = self.frame.with_core_like(self.recent)
 
     def holds(self) -> bool:
         """Whether this route gives the full model's posterior for these data."""
@@ -93,7 +85,7 @@ class Route(ABC):
         return mean, np.sqrt((square - mean**2).clip(0))
 
     @abstractmethod
-    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws: ...
+    def _sample(self, run: Run, tune: int) -> Draws: ...
 
     def _keep(self, chain: int, record: Record) -> Record:
         eta, score = record.pop("eta"), record.pop("score")
@@ -106,19 +98,22 @@ class WeightedRoute(Route):
     """NUTS on the marginal, effects drawn afterwards, and all resampled by the exact weights."""
 
     method = "importance resampling"
+    _tuning: Tuning | None = None
 
-    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
-        job, chains = self.job, len(starts)
-        request = Request(starts, job.seeds(), tune, draws, self.target_accept)
-        with job.progress.stage(f"Sampling with {job.settings.sampler}", chains * (tune + draws)):
-            nuts = SAMPLERS[job.settings.sampler](
-                marginal_gradient, self.density, request, job.progress
-            )
-        with job.progress.stage("Drawing scores against the exact likelihood", chains * draws):
+    def _sample(self, run: Run, tune: int) -> Draws:
+        tuning = None if run.afresh else self._tuning
+        if tuning is None:
+            self._learn_frame()
+        job, draws, starts = self.job, run.draws, self.frame.points(self.recent[:, -1])
+        request = Request(starts, job.seeds(), tune, draws, run.target_accept, tuning)
+        framed = job.density, jax.device_put(self.frame)
+        nuts = sample(job.settings.sampler, marginal_gradient, framed, request, job.progress)
+        variables, self._tuning = self.frame.variables(nuts.points), nuts.tuning
+        with job.progress.stage("Drawing scores against the exact likelihood", nuts.diverging.size):
             drawn = draw_effects(
-                self.density, nuts.points, job.seeds(draws), progress=job.progress, keep=self._keep
+                job.density, variables, job.seeds(draws), progress=job.progress, keep=self._keep
             )
-        return Draws(nuts.points, drawn["score"], drawn["log_weight"], nuts.diverging)
+        return Draws(variables, drawn["score"], drawn["log_weight"], nuts.diverging)
 
     def weights(self) -> Weights:
         return importance_weights(self.run.log_weight)
@@ -143,15 +138,17 @@ class ExactRoute(Route):
         super().__init__(job, np.take_along_axis(recent, liked[..., None], axis=1))
         self._state = exact_chain.first_state(job.settings.chains, job.noise_shape, job.rng)
 
-    def _sample(self, starts: np.ndarray, draws: int, tune: int) -> Draws:
-        job, state = self.job, self._state.placed(starts)
+    def _sample(self, run: Run, tune: int) -> Draws:
+        self._learn_frame()
+        job, draws, chains = self.job, run.draws, len(self.recent)
+        state = self._state.placed(self.frame.points(self.recent[:, -1]))
         tune //= 4  # the chains start in the posterior, and have only a step size to learn
-        run = partial(
-            run_chains, exact_chain.advance, (self.density, np.float64(self.target_accept))
-        )
-        with job.progress.stage("Sampling the full model", len(starts) * (tune + draws)):
-            inputs = job.seeds(tune), np.tile(exact_chain.learning_rates(tune), (len(starts), 1))
-            state, _ = run(state, inputs, job.progress, lambda chain, record: {})
-            inputs = job.seeds(draws), np.zeros((len(starts), draws))
-            self._state, drawn = run(state, inputs, job.progress, self._keep)
-        return Draws(drawn["point"], drawn["score"], drawn["log_weight"], drawn["diverging"])
+        shared = job.density, jax.device_put(self.frame), np.float64(run.target_accept)
+        advance = partial(run_chains, exact_chain.advance, shared)
+        with job.progress.stage("Sampling the full model", chains * (tune + draws)):
+            inputs = job.seeds(tune), np.tile(exact_chain.learning_rates(tune), (chains, 1))
+            state, _ = advance(state, inputs, job.progress, lambda chain, record: {})
+            inputs = job.seeds(draws), np.zeros((chains, draws))
+            self._state, drawn = advance(state, inputs, job.progress, self._keep)
+        variables = self.frame.variables(drawn["point"])
+        return Draws(variables, drawn["score"], drawn["log_weight"], drawn["diverging"])

@@ -5,6 +5,8 @@ exact likelihood's gradient and curvature *on average over the posterior*, so it
 a cell with no events, where a maximum-likelihood η̂ does not.
 """
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import jax
@@ -41,11 +43,13 @@ def fit_sites(
     coefficients: Coefficients,
     eta: np.ndarray,
     deviations: list[np.ndarray],
+    slope_deviations: Sequence[np.ndarray] = (),
 ) -> Sites:
-    """Expand about the effects `eta` (k, S, I), averaging over `eta` plus each deviation."""
+    """Expand about the effects `eta` (k, S, I), averaging over the deviations from them."""
     sums: list = [0.0] * 4
-    for deviation in deviations:
-        values = exact.derivatives(eta + deviation, coefficients)
+    attenuation, slopes, shape = map(np.asarray, coefficients)
+    for of_eta, of_slopes in zip_longest(deviations, slope_deviations, fillvalue=0):
+        values = exact.derivatives(eta + of_eta, coefficients._replace(slopes=slopes + of_slopes))
         sums = [total + np.asarray(value) for total, value in zip(sums, values, strict=True)]
     row_gradient, shape_gradient, second, shape_second = (s / len(deviations) for s in sums)
     row_precision, row_cross = -second[:-1], -second[-1]
@@ -78,7 +82,6 @@ def fit_sites(
     shape_gradient = by_stratum(shape_gradient[:, 0])
     precision[:, -1, -1] = np.maximum(-by_stratum(shape_second[:, 0]), np.abs(shape_gradient))
 
-    attenuation, slopes, shape = map(np.asarray, coefficients)
     effects = attenuation[:, None] * eta, by_cell(row_gradient), _definite(by_cell(row_precision))
     centre = np.column_stack([slopes.reshape(n_strata, size), shape])
     gradient = np.column_stack([with_x(row_gradient), shape_gradient])

@@ -23,8 +23,21 @@ def matvec(matrix: Array, vector: Array) -> Array:
     return matrix[:, 0] * vector[0] if len(vector) == 1 else (matrix * vector).sum(1)
 
 
+@jax.custom_vjp
 def matmul(first: Array, second: Array) -> Array:
-    return first * second if len(first) == 1 else (first[:, :, None] * second).sum(1)
+    """Its derivative is written out, for batches of one shape: JAX's own is a slow kind of sum."""
+    product = sum_of(first[:, j, None] * second[j] for j in range(len(second)))
+    return lax.optimization_barrier(product)  # or each use would compute it anew
+
+
+matmul.defvjp(
+    lambda *factors: (matmul(*factors), factors),
+    lambda factors, pull: (matmul(pull, _t(factors[1])), matmul(_t(factors[0]), pull)),
+)
+
+
+def _t(matrix: Array) -> Array:
+    return matrix.swapaxes(0, 1)
 
 
 def long_matvec(matrix: Array, vector: Array) -> Array:
@@ -42,20 +55,19 @@ def _pivot(j: int | Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
     return jnp.where(here[:, None], row, rest), log_det + jnp.log(pivot)
 
 
-@jax.custom_jvp
+@jax.custom_vjp
 def invert(matrix: Array) -> tuple[Array, Array]:
     """Inverses and log-determinants of matrices whose leading minors are positive."""
     state = matrix, jnp.zeros(matrix.shape[2:])
     for j in range(len(matrix)):
         state = _pivot(j, state)
-    return state
+    return lax.optimization_barrier(state)
 
 
-@invert.defjvp
-def _invert_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
-    (inverse, log_det), (change,) = invert(*primals), tangents
-    trace = (inverse.swapaxes(0, 1) * change).sum((0, 1))
-    return (inverse, log_det), (-matmul(matmul(inverse, change), inverse), trace)
+invert.defvjp(
+    lambda matrix: (found := invert(matrix), _t(found[0])),
+    lambda inverse, pull: (inverse * pull[1] - matmul(matmul(inverse, pull[0]), inverse),),
+)
 
 
 def invert_large(matrix: Array) -> tuple[Array, Array]:

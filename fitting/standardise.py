@@ -105,24 +105,19 @@ class Standardised:
         )
         if data.family == "continuous":
             return self._differences(table)
-        expected, phi = self.expected.clip(1e-12), self.dispersion
-        limits, spread = smr.funnel(observed, expected, self.variance, self._exact(means))
+        expected, exact = self.expected.clip(1e-12), self._exact(means)
+        ratios, spread = smr.ratio_table(
+            observed, expected, self.variance, self.dispersion, exact, self._flag
+        )
         ratio = observed / expected
         noise = data.by_unit((data.y - ratio.repeat(data.n) * means) ** 2) / expected**2
         overall, reliability = smr.reliability(ratio, noise, data.n)
-        lower, upper = smr.ratio_interval(observed, expected, phi)
-        table = table.assign(
-            smr=ratio,
-            smr_lower=lower,
-            smr_upper=upper,
-            flag=self._flag(ratio > limits["upper_998"], ratio < limits["lower_998"]),
-            flag_95=self._flag(ratio > limits["upper_95"], ratio < limits["lower_95"]),
-            scaled_difference=(ratio - 1) / np.sqrt(data.n),
-            reliability=reliability,
+        table = table.join(ratios).assign(
+            scaled_difference=(ratio - 1) / np.sqrt(data.n), reliability=reliability
         )
         summary = spread | {"dispersion": self._mean_dispersion, "reliability": overall}
         summary["slopes_corrected"] = self.indirect.corrected
-        return Method(table.join(limits), summary, self.indirect.fitted.converged)
+        return Method(table, summary, self.indirect.fitted.converged)
 
     def _mean_residuals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's, and its standard error."""
@@ -228,7 +223,7 @@ class Standardised:
         """Under any spread. An effect shifts the link of a unit's mean, from the average unit's."""
         n, observed, binary = self.data.n, self.observed, self.data.family == "binary"
         if self.data.family == "continuous":
-            drawn = any_spread.draw_effects(*self._mean_residuals(), seed)
+            drawn = any_spread.shrunk_draws(*self._mean_residuals(), seed)
             return drawn - np.average(drawn, 1, n, keepdims=True)
 
         # A binomial or a Poisson total, whose likelihood is scaled to give it the right variance.
@@ -243,7 +238,7 @@ class Standardised:
 
         rate = (observed + 0.5) / (n + binary)
         se = np.sqrt(dispersion / ((n + binary) * rate * (1 - binary * rate)))
-        drawn = any_spread.draw_effects(link(rate) - link(mean), se, seed, log_likelihood)
+        drawn = any_spread.shrunk_draws(link(rate) - link(mean), se, seed, log_likelihood)
         level = link(np.average(mean, weights=n))
         average = np.average(inverse((level + drawn).clip(max=FAR)), 1, n, keepdims=True)
         return drawn - (link(average) - level)

@@ -55,6 +55,9 @@ class WithinUnits:
             # period with two events borrows its adjustment from the others.
             per_term = 1 / observations.term_scale
             over_periods = np.linalg.cholesky(2.5**2 + 0.25**2 * np.eye(self.n_periods))
+        # Any rotation leaves the prior as it is. This one uncorrelates the posterior too.
+        information = over_periods.T * self.panel.rows.sum(1) @ over_periods
+        over_periods = data(over_periods @ np.linalg.eigh(information)[1])
         units = np.outer([measure.scale for measure in self.measures], per_term)
         return report(
             "beta",

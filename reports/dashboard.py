@@ -2,7 +2,6 @@
 
 import json
 import re
-from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
@@ -14,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from casemix.data.cells import as_text, natural_order
-from casemix.reports.templates import templates
+from casemix.reports.templates import script_values, templates
 
 TIERS = {"Very high": 0.01, "High": 0.05, "Raised": 0.2}  # the top shares of everyone scored
 RISING = 1.25  # times the earlier risk
@@ -143,12 +142,9 @@ def pages(day: Day) -> Iterator[tuple[str, str]]:
     }
 
     def page(view: str, **data: Any) -> str:
-        script = "".join(
-            (files / f"dashboard_{part}.js").read_text(encoding="utf-8") for part in ("table", view)
-        )
-        digest = b64encode(sha256(script.encode()).digest()).decode()
+        script = script_values("dashboard_table.js", f"dashboard_{view}.js")
         return environment.get_template("dashboard.html").render(
-            data=shared | data, when=day.when, style=style, script=script, digest=digest
+            data=shared | data, when=day.when, style=style, **script
         )
 
     counted = people.assign(high=people["tier"] < 2)

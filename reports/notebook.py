@@ -4,8 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from casemix.reports.model_tables import performance_table
 from casemix.reports.page import environment
-from casemix.reports.tables import Table, flag, interval, number, percent, table, text
+from casemix.reports.tables import Table, table, text
 from casemix.reports.unit_tables import (
     class_table,
     flagged_first,
@@ -30,34 +31,6 @@ def notebook_html(title: str, main: Table | None = None, **parts: Any) -> str:
     return environment().get_template("notebook.html").render(values)
 
 
-def performance_table(performance: pd.DataFrame) -> Table:
-    return table(
-        "How well it predicts",
-        performance,
-        flag("Sample", "sample"),
-        number("Rows", "n", ","),
-        number("Events", "events", ","),
-        number("C-statistic", "c_statistic", ".3f"),
-        interval("c", ".3f"),
-        number("Mean risk", "mean_risk", percent),
-        number("Observed", "observed_risk", percent),
-        number("Calibration slope", "calibration_slope"),
-    )
-
-
-def comparison_table(models: pd.DataFrame) -> Table:
-    return table(
-        "Which model?",
-        models,
-        text("Model", "model"),
-        number("DIC", "dic", ",.0f"),
-        number("pD", "p_d", ",.0f"),
-        number("Left-out density, less the best", "elpd_loo_diff", ",.1f"),
-        number("Its error", "elpd_loo_diff_se", ".1f"),
-        number("Stacking weight", "weight"),
-    )
-
-
 def design_table(design: dict[str, str]) -> Table:
     rows = pd.DataFrame(design.items(), columns=["part", "value"])
     return table("What will be fitted", rows, text("", "part"), text("", "value"))
@@ -65,7 +38,8 @@ def design_table(design: dict[str, str]) -> Table:
 
 def main_table(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> Table:
     if summary["model"] == "risk":
-        return performance_table(tables["performance"].query("by == 'all'"))
+        rows = tables["performance"].query("by == 'all'")
+        return performance_table(rows.drop(columns=["slope_lower", "brier", "average_precision"]))
     if summary["model"] == "factor":
         factor, rows = next(iter(leagues(standings(tables)).items()))
         caption = factor + f" in {rows['period'].iloc[0]}" * (summary["n_periods"] > 1)

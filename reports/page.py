@@ -3,8 +3,6 @@
 import json
 from base64 import b64encode
 from functools import cache
-from hashlib import sha256
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -12,7 +10,8 @@ import jinja2
 from casemix.reports import tables
 from casemix.reports.findings import data_sentences
 from casemix.reports.methods import REFERENCES, methods_paragraph
-from casemix.reports.templates import templates
+from casemix.reports.model_tables import comparison_table, performance_table
+from casemix.reports.templates import script_values, templates
 
 if TYPE_CHECKING:
     from casemix.reports.figures import Plot
@@ -30,8 +29,8 @@ FOR_TEMPLATES = "UNIT between figure flag interval number percent probability ta
 def environment() -> jinja2.Environment:
     made = templates()
     made.globals |= {name: getattr(tables, name) for name in FOR_TEMPLATES}
-    script = (Path(__file__).parent / "report.js").read_text(encoding="utf-8")
-    made.globals |= {"script": script, "digest": b64encode(sha256(script.encode()).digest())}
+    made.globals.update(comparison_table=comparison_table, performance_table=performance_table)
+    made.globals |= script_values("report.js")
     return made
 
 

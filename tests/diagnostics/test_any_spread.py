@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 import casemix as cm
 from casemix.data.regression import prepare_regression
-from casemix.diagnostics.any_spread import DEGREES_OF_FREEDOM, DRAWS, draw_effects
+from casemix.diagnostics.any_spread import DEGREES_OF_FREEDOM, DRAWS, shrunk_draws
 from casemix.diagnostics.ranks import score_table
 from casemix.fitting.standardise import Standardised
 
@@ -28,7 +28,7 @@ def test_against_brute_force():
     mean = posterior @ grid
     sd = np.sqrt(posterior @ grid**2 - mean**2)
 
-    draws = draw_effects(estimate, se, seed=1)
+    draws = shrunk_draws(estimate, se, seed=1)
     np.testing.assert_allclose((draws.mean(0) - mean) / sd, 0, atol=4 / np.sqrt(DRAWS))
     np.testing.assert_allclose(draws.std(0), sd, rtol=4 / np.sqrt(2 * DRAWS))
 
