@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tomli_w
 
 import casemix as cm
@@ -26,7 +27,9 @@ def more_covariates(patients, count):
     """Flags that a tenth of patients have, and that change nothing."""
     rng = np.random.default_rng(SEED)
     flags = {f"flag_{n}": (rng.random(len(patients)) < 0.1).astype(np.int8) for n in range(count)}
-    return patients.assign(**flags), "".join(f" + {name}" for name in flags)
+    return patients.join(pd.DataFrame(flags, patients.index)), "".join(
+        f" + {name}" for name in flags
+    )
 
 
 def factor(rows, units, covariates):

@@ -104,12 +104,12 @@ def resampled(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray
 
 
 def importance_weights(log_weights: np.ndarray) -> Weights:
-    from arviz_stats.base import array_stats  # slow to import
-
     flat, pareto_k = log_weights.ravel() - log_weights.max(), None
     if not np.isfinite(flat).all():
         return Weights(np.full(log_weights.shape, 1 / flat.size), np.inf, 0.0)
     if np.ptp(flat) > 1e-3:
+        from arviz_stats.base import array_stats  # slow to import
+
         try:
             flat, k = array_stats.psislw(-flat)  # it takes log-likelihoods, and negates them
             pareto_k = float(k)

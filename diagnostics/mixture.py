@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import entr, expit, logit, logsumexp, roots_hermitenorm, softmax
+from scipy.special import entr, expit, logit, logsumexp, roots_hermitenorm
 
 from casemix.data.regression import Regression
 from casemix.diagnostics.any_spread import choice
@@ -24,6 +24,10 @@ LINKS: dict[str, Any] = {
 }
 # A mixture is made for each of thousands of draws, where SciPy's overheads would add up.
 _nodes = cache(roots_hermitenorm)
+
+
+def _softmax(logits: np.ndarray, axis: int) -> np.ndarray:
+    return np.exp(logits - np.logaddexp.reduce(logits, axis, keepdims=True))
 
 
 class Population:
@@ -82,7 +86,7 @@ class Mixture:
     def _outcome(self, location: np.ndarray) -> np.ndarray:
         """The common population's mean outcome, at locations (…, C, I)."""
         if len(self._class_mean) > 1:
-            return self._class_mean @ softmax(location, axis=-2)
+            return self._class_mean @ _softmax(location, axis=-2)
         shifts = np.linspace(location.min(), location.max(), 60)[:, None]
         means = self.population.mean(shifts + self._pooled_eta, self.parts.shape).mean(1)
         return np.interp(location[..., 0, :], shifts[:, 0], means)
@@ -113,7 +117,7 @@ class Mixture:
 
     def draw_effect(self, rng: np.random.Generator) -> np.ndarray:
         """From the posterior of each unit's class, and of its z within that class."""
-        within = softmax(self.parts.log_joint, axis=1)
+        within = _softmax(self.parts.log_joint, axis=1)
         mean = (within * self.parts.z).sum(1, keepdims=True)
         sd = np.sqrt((within * (self.parts.z - mean) ** 2).sum(1, keepdims=True))
         means = self._outcome(self._at(mean + sd * rng.standard_normal(mean.shape)))[:, 0]
@@ -125,7 +129,7 @@ class Mixture:
     def quantities(self) -> dict[str, np.ndarray]:
         """By name; `diagnostics.classes.DIMS` has their dimensions."""
         parts, by_c, by_t = self.parts, self._order, self._unit_order
-        mix = softmax(self._location, axis=2)
+        mix = _softmax(self._location, axis=2)
         coefficient = self.data.natural(parts.coefficient)
         found = {
             "coefficient": coefficient[by_c],
@@ -141,7 +145,7 @@ class Mixture:
             found["unit_class_size"] = np.exp(parts.log_share).mean(1)[by_t]
             found["unit_class_mean"] = self._unit_class_mean[by_t]
         if len(by_t) > 1 and len(by_c) > 1:
-            found["mix"] = (softmax(parts.location, axis=1) @ self._weight)[np.ix_(by_t, by_c)]
+            found["mix"] = (_softmax(parts.location, axis=1) @ self._weight)[np.ix_(by_t, by_c)]
         if parts.z.shape[1] > 1:
             links, weight = self._typical
             variance = (links - (links @ weight)[:, None]) ** 2 @ weight
@@ -158,7 +162,7 @@ class Mixture:
     def patient_probabilities(self, groups: Any) -> np.ndarray:
         """Each patient's class given the outcome, (C, N)."""
         probability = np.zeros((len(self._order), len(self.data.y)))
-        mix = softmax(self._location, axis=2)[..., groups.unit]
+        mix = _softmax(self._location, axis=2)[..., groups.unit]
         for t, k in np.ndindex(self._posterior.shape[:2]):
             joint = mix[t, k, :, None] * (self.parts.density + 1e-300)
             share = self._posterior[t, k, groups.unit] * joint / joint.sum(0)
@@ -178,7 +182,7 @@ class Mixture:
         share = self._posterior.sum(1) if own_classes else np.exp(parts.log_share)
         location = parts.location[choice(share.T, rng), :, units].T
         location = location + np.outer(parts.direction, rng.standard_normal(len(units)))
-        own = choice(softmax(location, axis=0).repeat(data.n, axis=1).T, rng)
+        own = choice(_softmax(location, axis=0).repeat(data.n, axis=1).T, rng)
         eta, shape = (parts.coefficient @ data.x)[own, np.arange(len(own))], parts.shape[own]
         if len(location) == 1:
             eta += location[0].repeat(data.n)
@@ -202,7 +206,7 @@ class Mixture:
         """A z-score for residuals that add up within units, beyond what the unit level explains."""
         eta, shape = self.parts.coefficient @ data.x, self.parts.shape[:, None]
         location = np.einsum("tki,tkci->ci", self._posterior, self._location)
-        mix = softmax(location, axis=0).repeat(data.n, axis=1)
+        mix = _softmax(location, axis=0).repeat(data.n, axis=1)
         if len(location) == 1:
             eta += location.repeat(data.n, axis=1)
         if data.family == "survival":

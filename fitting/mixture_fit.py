@@ -145,7 +145,8 @@ class MixtureFit:
         if units_differ and self.modes.times_reached < 2 and not self._rivals:
             problems.append(
                 f"Only 1 of {starts} starts reached the best fit, and none came near it, so a "
-                "better one may exist. Raise `starts` under [fit], or use fewer classes."
+                "better one may exist. Raise `starts` under [fit], use fewer classes or terms, "
+                'or use method = "bayes", whose priors smooth the likelihood.'
             )
         if units_differ and any(np.std(r.effect - effect) > effect.std() / 2 for r in self._rivals):
             problems.append(

@@ -1,6 +1,7 @@
 """The latent class model's own graph, compiled once for any rows of the same units."""
 
 import uuid
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from jax.tree_util import Partial
 from casemix.data.regression import Regression
 from casemix.fitting.compiling import compiled
 from casemix.fitting.devices import on_cpu
-from casemix.fitting.graphs import FlatModel, building, evaluate
+from casemix.fitting.graphs import FlatModel, building, evaluate, evaluate_each
 from casemix.fitting.laplace import Gradient, along
 from casemix.fitting.quasi_newton import bfgs
 from casemix.models.latent_class import Groups, Parts, Structure, latent_class_model
@@ -25,6 +26,7 @@ class Compiled(NamedTuple):
     names: np.ndarray  # of the variable behind each coordinate
     densities: Partial  # (point, *rows) to the log-likelihood and the log prior
     parts: Partial
+    unit_parts: Partial
 
 
 def objective(densities: Partial, rows: list, bayes: float, point: Any) -> tuple[Any, Any]:
@@ -109,6 +111,11 @@ class Likelihood:
     def parts(self, point: np.ndarray, rows: list) -> Parts:
         return evaluate(self.compiled.parts, point, *rows)
 
+    def unit_parts(self, points: np.ndarray, rows: list) -> Iterator[Parts]:
+        """At each of many points, without the patients' `density`."""
+        *fields, _ = evaluate_each(self.compiled.unit_parts, points, *rows)
+        return (Parts._make([*own, None]) for own in zip(*fields, strict=True))
+
 
 @lru_cache(maxsize=8)
 def _compile(likelihood: Likelihood) -> Compiled:
@@ -118,6 +125,7 @@ def _compile(likelihood: Likelihood) -> Compiled:
         flat.names,
         flat.function([declared.log_likelihood, log_prior], declared.rows),
         flat.function(declared.parts, declared.rows),
+        flat.function(declared.parts._replace(density=None), declared.rows),
     )
 
 

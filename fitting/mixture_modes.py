@@ -14,6 +14,8 @@ from casemix.fitting.progress import Progress
 
 ROUNDS, STEPS, RIDGE_STEPS = 12, 50, 8
 SAME = 0.1  # optima this close in log-likelihood count as one
+# Where hardly any start repeats another, optima are so many that more starts will not either.
+ENOUGH_TO_COUNT, FEWEST_REPEATS = 40, 0.2
 # How far a random start lies from one class and no unit level.
 SCATTER = {"coefficient_raw": 0.5, "shape_raw": 0.3, "unit_slope_raw": 0.1}
 
@@ -102,7 +104,9 @@ def find_modes(
         seeds = [[seed, 0, len(optima) + number] for number in range(starts)]
         optima += in_parallel("Climbing from random starts", work, seeds, progress)
         optima.sort(key=lambda found: -np.nan_to_num(found.value, nan=-np.inf))
-        if optima[1].value > optima[0].value - SAME or len(optima) + starts > most:
+        repeats = -np.diff([found.value for found in optima]) < SAME
+        countless = len(optima) >= ENOUGH_TO_COUNT and repeats.mean() < FEWEST_REPEATS
+        if repeats[0] or countless or len(optima) + starts > most:
             break
     gradient, best = likelihood.gradient(likelihood.rows()), optima[0]
     polished = ascend(gradient, best.point, curvature_root(gradient, best, 30), tolerance=1e-3)

@@ -19,6 +19,7 @@ from casemix.fitting.mixture_likelihood import Likelihood, objective
 from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
 from casemix.fitting.nuts import Request, sample
 from casemix.fitting.progress import Progress
+from casemix.models.latent_class import Parts
 
 DRAWS = 500
 
@@ -41,9 +42,9 @@ def sample_mixture(
 ) -> MixtureDraws:
     rng, rows = np.random.default_rng(settings.seed), likelihood.rows()
     gradient = likelihood.gradient(rows, bayes=True)
-    peaks = [
-        ascend(gradient, found.point.clip(-5, 5), modes.best.root) for found in modes.optima[:20]
-    ]
+    distinct = {round(found.value, 1): found.point.clip(-5, 5) for found in modes.optima[:20]}
+    climb = partial(ascend, gradient, root=modes.best.root)
+    peaks = progress.each_chain(lambda at: climb([*distinct.values()][at]), len(distinct))
     peaks.sort(key=lambda peak: -peak.value)
     best = peaks[0]
     origin, root = best.point, curvature_root(gradient, best, 3)
@@ -58,8 +59,8 @@ def sample_mixture(
     for chain, rival in zip(range(1, settings.chains, 2), rivals.values(), strict=False):
         last[chain] = rival
 
-    def describe(point: np.ndarray) -> dict[str, Any]:
-        mixture = Mixture(likelihood.parts(point, rows), population, at_mode)
+    def describe(parts: Parts) -> dict[str, Any]:
+        mixture = Mixture(parts, population, at_mode)
         return {
             "shared": mixture.quantities(),
             "effect": mixture.draw_effect(rng),
@@ -82,7 +83,7 @@ def sample_mixture(
         chains = sample(settings.sampler, _gradient, arguments, request, progress)
         points = origin + chains.points @ root.T
         for described, own in zip(kept, points, strict=True):
-            described += map(describe, own)
+            described += map(describe, likelihood.unit_parts(own, rows))
         diverging = np.hstack([diverging, chains.diverging])
         found = _gathered(likelihood, kept, diverging)
         last, tuning = points[:, -1], chains.tuning

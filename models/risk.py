@@ -81,7 +81,7 @@ def summarised_model(summary: Summary, prior: Prior) -> pm.Model:
         pm.Potential("prior", -standard @ standard / 2 - pt.log(pt.diagonal(root)).sum())
 
         beta = pm.Deterministic("beta", s * standard)
-        rows = summary.weight @ pm.logp(pm.Bernoulli.dist(logit_p=summary.x @ beta), summary.y)
+        rows = -summary.weight @ pt.softplus((1 - 2 * summary.y) * (summary.x @ beta))
         rest = beta @ (summary.linear - summary.quadratic @ beta / 2)
         pm.Potential("likelihood", rows + rest)
     return model

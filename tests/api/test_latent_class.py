@@ -207,6 +207,7 @@ def test_replicates_in_batches_as_on_a_gpu_give_the_same_results(ml, monkeypatch
     pd.testing.assert_frame_equal(batched.units(), ml.units(), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_serial_results(ml):
     from distributed import Client
 
