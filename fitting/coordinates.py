@@ -10,26 +10,24 @@ STRETCH_IGNORED = 2  # variances within this factor of 1 are as likely noise
 
 
 class Stretched(NamedTuple):
-    """point = mean + sd · S z, where S stretches a few orthonormal directions."""
+    """point = sd · S z, where S stretches a few orthonormal directions."""
 
-    mean: Any
     sd: Any
     directions: Any  # (variable, direction)
     stretch: Any
 
     @classmethod
     def identity(cls, size: int) -> "Stretched":
-        directions = np.zeros((size, MOST_DIRECTIONS))
-        return cls(np.zeros(size), np.ones(size), directions, np.ones(MOST_DIRECTIONS))
+        return cls(np.ones(size), np.zeros((size, MOST_DIRECTIONS)), np.ones(MOST_DIRECTIONS))
 
     def _stretched(self, vector: Any, by: Any) -> Any:
         return vector + (vector @ self.directions * (by - 1)) @ self.directions.T
 
     def point(self, z: Any) -> Any:
-        return self.mean + self.sd * self._stretched(z, self.stretch)
+        return self.sd * self._stretched(z, self.stretch)
 
     def standardised(self, point: Any) -> Any:
-        return self._stretched((point - self.mean) / self.sd, 1 / self.stretch)
+        return self._stretched(point / self.sd, 1 / self.stretch)
 
     def slope_in_z(self, slope: Any) -> Any:
         return self._stretched(self.sd * slope, self.stretch)
@@ -62,11 +60,7 @@ def fisher_coordinates(points: np.ndarray, slopes: np.ndarray) -> Stretched | No
     chosen = order[np.abs(np.log(variance[order])) > np.log(STRETCH_IGNORED)]
     padding = 0, MOST_DIRECTIONS - len(chosen)  # one compiled shape
     stretch = np.pad(np.sqrt(variance[chosen]), padding, constant_values=1)
-    axes = Stretched(0, sd, np.pad(span @ directions[:, chosen], [(0, 0), padding]), stretch)
-    # In a normal posterior, Newton's step from any draw ends at the mean.
-    return axes._replace(
-        mean=points.mean((0, 1)) + axes.point(axes.slope_in_z(slopes.mean((0, 1))))
-    )
+    return Stretched(sd, np.pad(span @ directions[:, chosen], [(0, 0), padding]), stretch)
 
 
 def _power(matrix: np.ndarray, power: float) -> np.ndarray:

@@ -24,6 +24,7 @@ SHORTEST_WINDOW, BURN_IN = 20, 10
 
 class Tuning(NamedTuple):
     axes: Stretched
+    centre: np.ndarray  # (chain, variable), since chains may be at different modes
     log_step: np.ndarray  # (chain,)
     deepest: int
 
@@ -62,7 +63,8 @@ class _Averaging(NamedTuple):
 
 
 class _State(NamedTuple):
-    z: Any
+    centre: Any
+    z: Any  # from the centre
     potential: Any  # infinite until it has been evaluated
     slope: Any
     log_step: _Averaging
@@ -74,33 +76,39 @@ def numpyro_chains(
     """The chains learn their coordinates together, and each its own step size."""
     points, (chains, size) = request.starts, request.starts.shape
     rngs = [np.random.default_rng(seed) for seed in request.seeds]
-    first = Tuning(Stretched.identity(size), np.full(chains, np.log(FIRST_STEP_SIZE)), DEEPEST_TREE)
-    (axes, log_step, deepest), zero = request.tuning or first, np.zeros(chains)
+    log_step, zero = np.full(chains, np.log(FIRST_STEP_SIZE)), np.zeros(chains)
+    first = Tuning(Stretched.identity(size), 0 * points, log_step, DEEPEST_TREE)
+    axes, centre, log_step, deepest = request.tuning or first
 
     def run(iterations: int, *, tuning: bool) -> tuple[_State, Record]:
         rules = np.float64(request.target_accept), np.int64(deepest), np.bool(tuning)
         shared = arguments, jax.device_put(axes), *rules
         averaging = _Averaging(log_step, log_step, zero, zero.astype(int), log_step)
-        state = _State(axes.standardised(points), zero + np.inf, 0 * points, averaging)
+        state = _State(
+            centre, axes.standardised(points - centre), zero + np.inf, 0 * points, averaging
+        )
         seeds = np.array([rng.integers(2**62, size=iterations) for rng in rngs])
         return run_chains(_transition(gradient), shared, state, seeds, progress)
 
     for window, iterations in enumerate(windows := _windows(request.warm_up)):
         state, drawn = run(iterations, tuning=not request.tuning)
-        points, log_step = (
-            drawn["point"][:, -1],
-            state.log_step.mean.clip(max=np.log(LARGEST_STEP_SIZE)),
-        )
+        points = drawn["point"][:, -1]
+        log_step = state.log_step.mean.clip(max=np.log(LARGEST_STEP_SIZE))
         if request.tuning:
             continue
         # In many dimensions, some step sizes make NumPyro miss every U-turn, and orbit for long.
         deepest = min(int(np.quantile(drawn["depth"], 0.75)) + 1, DEEPEST_TREE)
         if window + 1 < len(windows):
             settled = iterations // 2 if window == 0 else 0
-            learnt = fisher_coordinates(drawn["point"][:, settled:], -drawn["slope"][:, settled:])
-            axes = learnt or axes
+            seen, slopes = drawn["point"][:, settled:], drawn["slope"][:, settled:]
+            if learnt := fisher_coordinates(seen, slopes):
+                # In a normal posterior, Newton's step from any draw ends at the mean.
+                axes, centre = (
+                    learnt,
+                    seen.mean(1) + learnt.point(learnt.slope_in_z(slopes.mean(1))),
+                )
     drawn = run(request.draws, tuning=False)[1]
-    return Chains(drawn["point"], drawn["diverging"], Tuning(axes, log_step, deepest))
+    return Chains(drawn["point"], drawn["diverging"], Tuning(axes, centre, log_step, deepest))
 
 
 def _windows(tune: int) -> np.ndarray:
@@ -131,7 +139,7 @@ def _transition(gradient: ValueAndGradient) -> Step:
         arguments, axes, target_accept, deepest, tuning = shared
 
         def in_z(z: Array) -> tuple[Array, Array]:
-            value, slope = inline(gradient)(arguments, axes.point(z))
+            value, slope = inline(gradient)(arguments, state.centre + axes.point(z))
             return value, axes.slope_in_z(slope)
 
         def leapfrog(size: Array, _: Array, at: tuple) -> tuple:
@@ -158,8 +166,9 @@ def _transition(gradient: ValueAndGradient) -> Step:
             _Averaging(*hmc.dual_averaging()[1](miss, state.log_step)),
             state.log_step,
         )
-        state = _State(tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad, averaging)
-        record = {"point": axes.point(state.z), "slope": axes.slope_in_point(state.slope)}
+        z, slope = tree.z_proposal, tree.z_proposal_grad
+        state = _State(state.centre, z, tree.z_proposal_pe, slope, averaging)
+        record = {"point": state.centre + axes.point(z), "slope": -axes.slope_in_point(slope)}
         return state, record | {"diverging": tree.diverging, "depth": tree.depth}
 
     transition.__qualname__ = f"transition of {gradient.__module__}.{gradient.__qualname__}"

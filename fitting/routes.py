@@ -71,7 +71,7 @@ class Route(ABC):
     def _learn_frame(self) -> None:
         """From the draws so far."""
         if self.recent.shape[1] > 1:
-            self.frame = self.frame.with_core_like(self.recent)
+            self.frame = self.job.frame.with_core_like(self.recent)
 
     def holds(self) -> bool:
         """Whether this route gives the full model's posterior for these data."""

@@ -9,7 +9,7 @@ from studies import assert_same_posterior
 from casemix.fitting import compiling
 from casemix.fitting.chains import run_chains
 from casemix.fitting.coordinates import Stretched, fisher_coordinates
-from casemix.fitting.nuts import Request, numpyro_chains, nutpie_chains
+from casemix.fitting.nuts import Request, numpyro_chains, nutpie_chains, orbit
 from casemix.fitting.progress import Progress
 
 # Scales a thousand times apart, and a correlation of 0.99.
@@ -55,23 +55,52 @@ def test_numpyro(device):
     assert not chains.diverging.any()
 
 
-def test_a_step_that_hides_the_u_turns_costs_little(monkeypatch):
-    """15 steps of 0.204 fall just short of half an orbit, and 31 just pass a whole one."""
-    starts, progress = np.random.default_rng(0).normal(size=(2, 400)), Progress(show=False)
-    request, precision, depths = Request(starts, np.arange(2), 100, 30, 0.8), np.eye(400), []
-    tuning = numpyro_chains(gradient, precision, request, progress).tuning
+@pytest.fixture
+def depths(monkeypatch):
+    """Of the deepest tree in each run of the chains."""
+    found = []
 
     def counted(*arguments):
         state, drawn = run_chains(*arguments)
-        depths.append(drawn["depth"].max())
+        found.append(drawn["depth"].max())
         return state, drawn
 
     monkeypatch.setattr("casemix.fitting.nuts.run_chains", counted)
+    return found
+
+
+def test_a_step_that_hides_the_u_turns_costs_little(depths):
+    """15 steps of 0.204 fall just short of half an orbit, and 31 just pass a whole one."""
+    starts, progress = np.random.default_rng(0).normal(size=(2, 400)), Progress(show=False)
+    request, precision = Request(starts, np.arange(2), 100, 30, 0.8), np.eye(400)
+    tuning = numpyro_chains(gradient, precision, request, progress).tuning
+    assert depths[-1] <= 3  # a plain leapfrog needs 15 steps in so many dimensions
+
+    depths.clear()
     resonant = tuning._replace(axes=Stretched.identity(400), log_step=np.log([0.204, 0.204]))
     for own in (resonant, resonant._replace(deepest=10)):
-        numpyro_chains(gradient, precision, request._replace(tune=1, tuning=own), progress)
+        numpyro_chains(gradient, precision, request._replace(tuning=own), progress)
     assert depths[1] <= 6
     assert depths[3] >= 8
+
+
+def test_a_leapfrog_step_can_be_reversed_and_keeps_volume():
+    """Which is all that Metropolis's rule needs of it."""
+    skewed = jax.value_and_grad(lambda z: (3 * z - jax.numpy.exp(z) - z * z[::-1] / 4).sum())
+
+    def step(phase):
+        z, momentum, *_ = orbit(skewed, 0.7, phase[:2], phase[2:], skewed(phase[:2])[1])
+        return jax.numpy.append(z, -momentum)
+
+    phase = np.array([0.3, -1.2, 0.8, 1.5])
+    np.testing.assert_allclose(step(step(phase)), phase)
+    assert np.linalg.det(jax.jacfwd(step)(phase)) == pytest.approx(1)
+
+
+def test_a_leapfrog_step_of_any_size_is_exact_in_a_standard_normal():
+    z, momentum = np.array([0.3, -1.2]), np.array([0.8, 1.5])
+    moved = orbit(lambda z: gradient(np.eye(2), z), np.pi / 2, z, momentum, -z)
+    np.testing.assert_allclose(moved[:2], [momentum, -z])
 
 
 def test_chains_that_cannot_leave_their_start_diverge():
