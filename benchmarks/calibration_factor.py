@@ -17,7 +17,7 @@ import casemix as cm
 from casemix.data.panel import Measure
 from casemix.data.prepare import prepare_panel
 from casemix.data.spec import SamplerSpec
-from casemix.fitting.factor import sample_factor_model
+from casemix.fitting.factor import BLOCKS_FROM, sample_factor_model
 from casemix.fitting.progress import Progress
 
 UNITS, PERIODS, LEVEL_SD = 12, 2, 2.5
@@ -164,7 +164,9 @@ def patients(rng, sampler):
         found = of_patients(y, xi, tau[0, YEAR], sigma[0, YEAR])
         return of_units(crude, **drawn) | within | {"log-likelihood": found}
 
-    return fitted(rng, sampler, model, table, OUTCOMES, "patients", truth, quantities)
+    # Half are fitted as if they had hundreds of coefficients.
+    with patch("casemix.fitting.factor.BLOCKS_FROM", rng.choice([1, BLOCKS_FROM])):
+        return fitted(rng, sampler, model, table, OUTCOMES, "patients", truth, quantities)
 
 
 def of_patients(y, xi, tau, sigma):

@@ -24,6 +24,12 @@ def test_sparse_patients(patient_fit):
     assert_agrees(patient_fit, "patients")
 
 
+@pytest.mark.slow
+def test_sparse_patients_with_their_coefficients_in_blocks(monkeypatch, as_on_a_gpu):
+    monkeypatch.setattr("casemix.fitting.factor.BLOCKS_FROM", 1)
+    assert_agrees(cm.FactorModel(**SPARSE).fit(sparse_patients()), "patients")
+
+
 @pytest.mark.long
 def test_the_papers_priors():
     model = cm.FactorModel(**SPARSE, priors="paper", lasting_effects=False)
