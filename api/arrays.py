@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from casemix.data.errors import InputError, UntrustedFitWarning
-from casemix.data.folds import check_folds, stratified_folds
+from casemix.data.folds import check_folds, check_lasso, stratified_folds
 from casemix.data.risk_spec import MOST_CANDIDATES, LassoSettings
 from casemix.fitting.lasso import NOT_CONVERGED, LassoPath, cross_validated_path
 from casemix.fitting.progress import Progress
@@ -45,6 +45,7 @@ def cv_lasso(
     else:
         fold = stratified_folds(y, None, int(folds), np.random.default_rng(checked.seed))
     check_folds(y, fold)
+    check_lasso(y, fold, factor, checked.measure)
     path = cross_validated_path(x, y, fold, weights, factor, checked, Progress(show=False))
     if not path.converged:
         warnings.warn(NOT_CONVERGED, UntrustedFitWarning, stacklevel=2)

@@ -42,7 +42,9 @@ class BuiltCohort:
 
     def table(self, name: str = "development") -> pd.DataFrame:
         """The development, validation or scoring rows."""
-        return pd.read_parquet(self.folder / f"{name}.parquet")
+        rows = pd.read_parquet(self.folder / f"{name}.parquet")
+        rows.attrs = {"definitions": self.summary["definitions"]}  # for a model to remember
+        return rows
 
     def __repr__(self) -> str:
         counts, dates = total_attrition(self.attrition), self.attrition["index_date"].nunique()

@@ -43,7 +43,7 @@ class RiskModel(Model, RiskSpec):
         """The Bayesian model on every training row, with columns divided by their sd."""
         from casemix.fitting.risk_posterior import full_model
 
-        checked = RiskSettings(**settings)
+        checked = RiskSettings(**settings | {"method": "bayes"})
         return full_model(prepare_risk(self, checked, data, None), checked)
 
     def fit(

@@ -131,7 +131,8 @@ class Validation(Validated):
         return "\n\n".join([*found, *bullets("Data", self.notes)])
 
     def _repr_html_(self) -> str:
-        from casemix.reports.notebook import notebook_html, performance_table
+        from casemix.reports.model_tables import performance_table
+        from casemix.reports.notebook import notebook_html
 
         found = {"Findings": performance_sentences(self._tables), "Data": self.notes}
         return notebook_html("Validation", performance_table(self.performance()), sections=found)

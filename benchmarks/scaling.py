@@ -1,4 +1,4 @@
-"""Each model at five sizes, through the command and the API, with a cold and a warm cache."""
+"""Each model at five sizes, cold and warm: the command, and the call to `fit` within it."""
 
 import argparse
 import json
@@ -9,17 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from manual_tables import seconds, write_row
-from measure import timed, timed_command
+from measure import timed_command
 from sized_studies import FEATURES, SIZES
-
-API = """
-import json, time, casemix
-times = [time.perf_counter()]
-for _ in range(2):
-    casemix.read_study("study.toml").fit()
-    times.append(time.perf_counter())
-json.dump([times[1] - times[0], times[2] - times[1]], open("api.json", "w"))
-"""
 
 
 @contextmanager
@@ -31,25 +22,24 @@ def study_folder(feature, size):
 
 
 def row(folder, limit, *, once):
-    cache = folder / "cache"
-    cold = timed_command(folder, cache, limit=limit)
-    verdict = {0: "", 3: ", not trusted"}.get(cold.status)
-    if verdict is None:
-        return ["refused" if cold.status == 2 else f"over {seconds(cold.seconds)}", *"––––"]
-    times = ["–"] * 3
-    if not once:
-        warm = timed_command(folder, cache)
-        timed([sys.executable, "-W", "ignore", "-c", API], cwd=folder, cache=cache)
-        times = map(seconds, [warm.seconds, *json.loads((folder / "api.json").read_text())])
-    return [seconds(cold.seconds) + verdict, *times, f"{cold.gigabytes:.1f} GB"]
+    commands, calls, cold = ["–", "–"], ["–", "–"], None
+    for at in range(1 if once else 2):
+        run = timed_command(folder, folder / "cache", limit=limit)
+        if run.status not in (0, 3):
+            ended = f"over {seconds(limit)}" if run.seconds >= limit else "failed"
+            return ["refused" if run.status == 2 else ended, *"––––"]
+        commands[at], cold = seconds(run.seconds), cold or run
+        calls[at] = seconds(json.loads((folder / "out/summary.json").read_text())["seconds"])
+    commands[0] += ", not trusted" * (cold.status == 3)
+    return [*commands, *calls, f"{cold.gigabytes:.1f} GB"]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--features", nargs="+", choices=FEATURES, default=FEATURES)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument("--limit", type=float, default=900, help="seconds for the first run")
-    parser.add_argument("--once", action="store_true", help="only the cold command")
+    parser.add_argument("--limit", type=float, default=900, help="seconds for each run")
+    parser.add_argument("--once", action="store_true", help="only with a cold cache")
     given = parser.parse_args()
     for size in given.sizes:
         for feature in given.features:

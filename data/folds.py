@@ -56,3 +56,14 @@ def check_folds(y: np.ndarray, fold: np.ndarray) -> None:
                 f"Without one of the folds, only {left} of the {kind.sum():.0f} {what} are left to "
                 "learn from. A risk model needs more of them, spread over the folds."
             )
+
+
+def check_lasso(y: np.ndarray, fold: np.ndarray, factor: np.ndarray, measure: str) -> None:
+    """`factor` is each term's share of the penalty."""
+    if not factor.any():
+        raise InputError("Every term is unpenalised, so the LASSO has nothing to choose from.")
+    if measure == "auc" and not all(np.bincount(fold, kind).all() for kind in (y, 1 - y)):
+        raise InputError(
+            "A fold has no events, or only events, so it has no AUC. Use fewer or other folds, "
+            'or measure = "deviance".'
+        )

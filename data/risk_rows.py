@@ -10,7 +10,7 @@ import pandas as pd
 from casemix.data.candidates import Candidates, learn_predictors, screen_candidates
 from casemix.data.cells import as_text, fold
 from casemix.data.errors import InputError, listing
-from casemix.data.folds import check_folds, stratified_folds, stratified_split
+from casemix.data.folds import check_folds, check_lasso, stratified_folds, stratified_split
 from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.risk_spec import MOST_CANDIDATES, RiskSettings, RiskSpec
 from casemix.data.samples import (
@@ -23,6 +23,8 @@ from casemix.data.samples import (
 )
 from casemix.data.suspects import CODE, COPY, IDENTIFIER, suspects
 from casemix.data.table import Table
+
+MOST_BAYES_TERMS = 300  # a step of the sampler factorises a matrix of this size
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ def prepare_risk(spec: RiskSpec, settings: RiskSettings, data: Any, validation: 
         "validation_data": other.account() if other and validation is not None else None,
     }
     folds = _folds(training, settings.folds, rng)
+    if settings.method == "lasso":
+        check_lasso(training.y, folds, candidates.penalised, settings.measure)
+    elif training.weight is not None:
+        raise InputError('`weights` have no meaning in a posterior. Use method = "lasso".')
+    elif len(candidates.terms) > MOST_BAYES_TERMS:
+        raise InputError(
+            f"The Bayesian fit takes up to {MOST_BAYES_TERMS} candidate terms, and these are "
+            f'{len(candidates.terms):,}. Raise `min_prevalence`, or use method = "lasso".'
+        )
     return RiskRows(training, judged, candidates, folds, left_out, cautions, facts)
 
 

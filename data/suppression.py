@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import pdtr
 
 from casemix.data.errors import MissingKeyError
+from casemix.data.estimates_spec import MOST_HIDDEN
 
 CLIFF = 6  # rows at the least count, where a smooth law would have some just below it
 SURELY_NOT_HIDDEN = 1e-4
@@ -37,7 +38,7 @@ class Suppression(NamedTuple):
 def refuse_undeclared(events: np.ndarray, column: str) -> None:
     """Counts that pile up at their least value, with none below it, have been cut off."""
     shown = events[events > 0]
-    if len(shown) == 0 or not 3 <= (least := shown.min()) <= 26 or shown.max() < 2 * least:
+    if len(shown) == 0 or not 3 <= (least := shown.min()) <= MOST_HIDDEN or shown.max() < 2 * least:
         return
     at, just_above = (shown == least).sum(), ((shown > least) & (shown <= least + 2)).sum()
     # At the edge of a natural law the first count is rarer than the next ones.

@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,18 +47,15 @@ def _labels(table: Table, units: pd.Categorical) -> pd.Index:
     return pd.Index(pd.to_numeric(units.categories)) if numeric else units.categories
 
 
-class Units(NamedTuple):
-    labels: pd.Index
-    design: Design  # of the unit covariates
-    traits: pd.DataFrame  # `name` and `peer_group`, where given
-
-
-def describe_units(table: Table, units: pd.Categorical, covariates: SafeFormula) -> Units:
+def describe_units(
+    table: Table, units: pd.Categorical, covariates: SafeFormula
+) -> tuple[pd.Index, Design, pd.DataFrame]:
+    """Their labels, the design of their `covariates`, and any `name` and `peer_group`."""
     if table.spec.group:
         table.notes.append("`group` keeps rows together in folds, and this model has none.")
     first, labels = first_rows(table, units, covariates), _labels(table, units)
     design = covariates.design(table, first, np.zeros(len(first), dtype=int))
-    return Units(labels, design, unit_traits(table, units.categories, first).set_axis(labels))
+    return labels, design, unit_traits(table, units.categories, first).set_axis(labels)
 
 
 def first_rows(table: Table, units: pd.Categorical, traits: SafeFormula) -> np.ndarray:

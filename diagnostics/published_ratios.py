@@ -83,9 +83,10 @@ def published_ratios(
     def flagged(high: np.ndarray, low: np.ndarray) -> np.ndarray:
         return np.where(rated, smr.flag(high, low, higher_is_better=higher_is_better), "not rated")
 
-    ratios, spread = smr.ratio_table(
+    ratios, limits, spread = smr.ratio_table(
         observed, expected, variance, np.ones(len(laws)), exact, flagged
     )
     n = np.bincount(unit, counts.size if counts.binomial else None).astype(int)
     table = pd.DataFrame({"n": n, "observed": observed, "expected": expected}).join(ratios)
-    return table.assign(precision=expected, p_value=smr.two_sided(smr.z_score(exact))), spread
+    table["p_value"] = smr.two_sided(smr.z_score(exact))
+    return table.join(limits.assign(precision=expected)), spread

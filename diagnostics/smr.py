@@ -51,8 +51,8 @@ def ratio_table(
     dispersion: np.ndarray,
     exact: Exact,
     flagged: Callable[[Any, Any], np.ndarray],
-) -> tuple[pd.DataFrame, dict[str, float]]:
-    """Ratios with their intervals, flags and funnel limits; and the spread between units.
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, float]]:
+    """Ratios with their intervals and flags, and then the results of `funnel`.
 
     `flagged` gives the words for those that are above their limit, and below.
     """
@@ -61,7 +61,7 @@ def ratio_table(
     table = pd.DataFrame({"smr": ratio, "smr_lower": lower, "smr_upper": upper})
     for name, level in [("flag", "998"), ("flag_95", "95")]:
         table[name] = flagged(ratio > limits[f"upper_{level}"], ratio < limits[f"lower_{level}"])
-    return table.join(limits), spread
+    return table, limits, spread
 
 
 def funnel(

@@ -36,6 +36,7 @@ class Approximation:
         self._seeds = rng.integers(2**62, size=(1, PAIRS))  # the same each round, so they settle
         self._spread = np.zeros((1, PAIRS, len(scatter)))  # of the blocks, about the mode
         self._spread[..., frame.n_core :] = rng.normal(size=(PAIRS, len(scatter) - frame.n_core))
+        self._reach = 1 / observations.term_scale  # of a slope, where no events hold it back
         centres = np.array([measure.centre for measure in observations.measures])
         self._eta = centres[:, None, None] + np.zeros(observations.seen.shape)
         if self._parts:
@@ -108,6 +109,8 @@ class Approximation:
             shape, own = (len(rows.measures), -1, self._eta.shape[-1]), coefficients[index]
             eta, *others = (a[rows.measures].reshape(shape) for a in [self._eta, *deviations])
             moves = [np.subtract(other[index].slopes, own.slopes) for other in drawn]
-            slopes = [sign * move for move in moves for sign in (1, -1)]
+            slopes = [
+                sign * move.clip(-self._reach, self._reach) for move in moves for sign in (1, -1)
+            ]
             sites.append(fit_sites(rows, exact, own, eta, others, slopes))
         self.density = self.density._replace(sites=sites)

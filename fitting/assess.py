@@ -18,6 +18,7 @@ from casemix.fitting.devices import device_for
 from casemix.fitting.evidence import Evidence
 from casemix.fitting.factor import FactorDraws
 from casemix.fitting.given import (
+    CANDIDATES,
     GivenShared,
     between_draws,
     carried_periods,
@@ -31,7 +32,6 @@ from casemix.models.between_units import BetweenUnits
 
 # Draws are thinned to this many values in all, between these numbers of draws.
 WORK, FEWEST_DRAWS, MOST_DRAWS = 4_000_000, 400, 2000
-CANDIDATES = 4  # for each unit's effects, where they need correcting
 
 
 @dataclass(frozen=True)

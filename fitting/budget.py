@@ -7,12 +7,14 @@ from casemix.data.spec import SamplerSpec
 from casemix.diagnostics.verdict import Mixing
 
 HOPELESS = 0.2  # the share of divergent transitions from which no longer run is tried
+NEARLY_DONE = 2.5  # times as many draws as the chains have
 
 
 class Run(NamedTuple):
     draws: int
     target_accept: float
     afresh: bool  # the draws so far are discarded
+    tuned: bool = False  # the last run's coordinates and steps are good enough to keep
 
 
 class Budget:
@@ -35,5 +37,5 @@ class Budget:
             self.run = Run(self._length, self._target, afresh=True)
         elif mixing.shortfall > 1 and self._room >= 10 and more > 0:
             self._length += more
-            self.run = Run(more, self._target, afresh=False)
+            self.run = Run(more, self._target, afresh=False, tuned=mixing.shortfall < NEARLY_DONE)
         self._room -= self.run.draws if self.run else 0

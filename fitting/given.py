@@ -16,6 +16,7 @@ from casemix.fitting.slots import Slots, noise_rows
 from casemix.models.between_units import BetweenUnits
 
 VALUES_AT_ONCE = 100_000
+CANDIDATES = 4  # for each unit's effects, where they need correcting
 
 
 class Given(NamedTuple):

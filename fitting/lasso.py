@@ -52,13 +52,6 @@ def cross_validated_path(
     progress: Progress,
 ) -> LassoPath:
     """`x` is dense or sparse. `factor` is each column's share of the penalty, and may be 0."""
-    if not factor.any():
-        raise InputError("Every term is unpenalised, so the LASSO has nothing to choose from.")
-    if settings.measure == "auc" and not all(np.bincount(fold, kind).all() for kind in (y, 1 - y)):
-        raise InputError(
-            "A fold has no events, or only events, so it has no AUC. Use fewer or other folds, "
-            'or measure = "deviance".'
-        )
     with threadpool_limits(1, user_api="blas"):  # the passes have their own threads
         rows = Blocks(x, y, fold, weight)
         fits = Fits(rows, factor, settings.alpha, settings.standardize)

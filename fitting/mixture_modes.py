@@ -95,7 +95,7 @@ def find_modes(
     seed: int,
     progress: Progress,
 ) -> Modes:
-    """`slopes` are a plain regression's. More starts follow, up to `most`, until two agree."""
+    """`slopes` are a plain regression's. More starts follow, up to `most`, while two may agree."""
     work = partial(_from_random_start, likelihood, slopes)
     optima: list[Optimum] = []
     if likelihood.structure == (1, 1, False):
@@ -104,9 +104,10 @@ def find_modes(
         seeds = [[seed, 0, len(optima) + number] for number in range(starts)]
         optima += in_parallel("Climbing from random starts", work, seeds, progress)
         optima.sort(key=lambda found: -np.nan_to_num(found.value, nan=-np.inf))
-        repeats = -np.diff([found.value for found in optima]) < SAME
-        countless = len(optima) >= ENOUGH_TO_COUNT and repeats.mean() < FEWEST_REPEATS
-        if repeats[0] or countless or len(optima) + starts > most:
+        values = [found.value for found in optima if np.isfinite(found.value)]
+        repeats = -np.diff(values) < SAME
+        countless = len(values) >= ENOUGH_TO_COUNT and repeats.mean() < FEWEST_REPEATS
+        if repeats[:1].any() or countless or len(optima) + starts > most:
             break
     gradient, best = likelihood.gradient(likelihood.rows()), optima[0]
     polished = ascend(gradient, best.point, curvature_root(gradient, best, 30), tolerance=1e-3)

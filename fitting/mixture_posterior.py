@@ -14,7 +14,7 @@ from casemix.diagnostics.mixture import Mixture, Population
 from casemix.diagnostics.verdict import Mixing
 from casemix.fitting.budget import Budget
 from casemix.fitting.compiling import compiled
-from casemix.fitting.laplace import RIVAL_WITHIN, along
+from casemix.fitting.laplace import RIVAL_WITHIN, along, sample_root
 from casemix.fitting.mixture_likelihood import Likelihood, objective
 from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
 from casemix.fitting.nuts import Request, sample
@@ -42,7 +42,7 @@ def sample_mixture(
 ) -> MixtureDraws:
     rng, rows = np.random.default_rng(settings.seed), likelihood.rows()
     gradient = likelihood.gradient(rows, bayes=True)
-    distinct = {round(found.value, 1): found.point.clip(-5, 5) for found in modes.optima[:20]}
+    distinct = {round(found.value, 1): found.point.clip(-5, 5) for found in modes.optima[19::-1]}
     climb = partial(ascend, gradient, root=modes.best.root)
     peaks = progress.each_chain(lambda at: climb([*distinct.values()][at]), len(distinct))
     peaks.sort(key=lambda peak: -peak.value)
@@ -69,11 +69,14 @@ def sample_mixture(
             "log_likelihood": mixture.log_likelihood,
         }
 
-    budget, tuning = Budget(settings, DRAWS), None
+    budget, chains = Budget(settings, DRAWS), None
     while run := budget.run:
         if run.afresh:
             kept: list[list[dict[str, Any]]] = [[] for _ in last]
-            diverging, tuning = np.zeros((len(last), 0), dtype=bool), None
+            diverging = np.zeros((len(last), 0), dtype=bool)
+        tuning = chains.tuning if chains and run.tuned else None
+        if chains and not tuning:
+            root = root @ sample_root(chains.points)
         starts, seeds = (
             np.linalg.solve(root, (last - origin).T).T,
             rng.integers(2**62, size=len(last)),
@@ -86,7 +89,7 @@ def sample_mixture(
             described += map(describe, likelihood.unit_parts(own, rows))
         diverging = np.hstack([diverging, chains.diverging])
         found = _gathered(likelihood, kept, diverging)
-        last, tuning = points[:, -1], chains.tuning
+        last = points[:, -1]
         budget.judge(found.mixing)
     return found
 

@@ -9,7 +9,6 @@ import pymc as pm
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from casemix.data.errors import InputError
 from casemix.data.risk_rows import RiskRows
 from casemix.data.risk_spec import RiskSettings
 from casemix.diagnostics.convergence import Weights, importance_weights, resampled
@@ -26,7 +25,6 @@ from casemix.fitting.risk_summary import Expansion, exact_log_likelihood, unsign
 from casemix.models.risk import Prior, Summary, risk_model, summarised_model
 from casemix.models.terms import data
 
-MOST_TERMS = 300  # a step of the sampler factorises a matrix of this size
 DRAWS = 500
 FOLD_DRAWS, FOLD_TUNE = 80, 40  # of all chains together, and of each
 FIRST_SIZE = 2048  # rows in a summary; each that fails is followed by one four times as large
@@ -43,13 +41,6 @@ class RiskDraws:
 
 def _ingredients(rows: RiskRows, settings: RiskSettings) -> tuple[Blocks, Prior]:
     candidates, y = rows.candidates, rows.training.y
-    if rows.training.weight is not None:
-        raise InputError('`weights` have no meaning in a posterior. Use method = "lasso".')
-    if len(candidates.terms) > MOST_TERMS:
-        raise InputError(
-            f"The Bayesian fit takes up to {MOST_TERMS} candidate terms, and these are "
-            f'{len(candidates.terms):,}. Raise `min_prevalence`, or use method = "lasso".'
-        )
     prior = Prior.of(settings.prior, candidates.penalised, y, settings.expected_terms)
     return Blocks(candidates.x, y, rows.fold, None), prior
 
@@ -105,7 +96,8 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
             beta = run.kept["beta"].reshape(-1, blocks.size)
             expansion, size = Expansion(blocks, beta.mean(0), np.cov(beta.T)), 4 * size
 
-        request = run.request(Run(-(-FOLD_DRAWS // settings.chains), run.target_accept, False))
+        draws = -(-FOLD_DRAWS // settings.chains)
+        request = run.request(Run(draws, run.target_accept, afresh=True, tuned=True))
         request = request._replace(tune=min(settings.tune, FOLD_TUNE))
 
         def without_fold(k: int) -> np.ndarray:
@@ -154,7 +146,7 @@ class _Chains:
 
     def request(self, run: Run) -> Request:
         seeds = self.rng.integers(2**62, size=self.settings.chains)
-        tuning = None if run.afresh else self.tuning
+        tuning = self.tuning if run.tuned else None
         return Request(self.last, seeds, self.settings.tune, run.draws, run.target_accept, tuning)
 
     def _extend(self, run: Run) -> None:

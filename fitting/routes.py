@@ -101,7 +101,7 @@ class WeightedRoute(Route):
     _tuning: Tuning | None = None
 
     def _sample(self, run: Run, tune: int) -> Draws:
-        tuning = None if run.afresh else self._tuning
+        tuning = self._tuning if run.tuned else None
         if tuning is None:
             self._learn_frame()
         job, draws, starts = self.job, run.draws, self.frame.points(self.recent[:, -1])

@@ -106,7 +106,7 @@ class Standardised:
         if data.family == "continuous":
             return self._differences(table)
         expected, exact = self.expected.clip(1e-12), self._exact(means)
-        ratios, spread = smr.ratio_table(
+        ratios, limits, spread = smr.ratio_table(
             observed, expected, self.variance, self.dispersion, exact, self._flag
         )
         ratio = observed / expected
@@ -117,7 +117,7 @@ class Standardised:
         )
         summary = spread | {"dispersion": self._mean_dispersion, "reliability": overall}
         summary["slopes_corrected"] = self.indirect.corrected
-        return Method(table, summary, self.indirect.fitted.converged)
+        return Method(table.join(limits), summary, self.indirect.fitted.converged)
 
     def _mean_residuals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's, and its standard error."""

@@ -14,6 +14,7 @@ from casemix.data.panel import NormalEstimates, Panel
 from casemix.data.reading import positions
 from casemix.fitting.evidence import Evidence
 from casemix.fitting.given import (
+    CANDIDATES,
     GivenShared,
     between_draws,
     carried_periods,
@@ -25,7 +26,6 @@ from casemix.models.between_units import BetweenUnits
 
 ROUNDS = 30
 PILOT_DRAWS = 32
-CANDIDATES = 4
 
 
 class Update:

@@ -55,13 +55,16 @@ class WithinUnits:
             # period with two events borrows its adjustment from the others.
             per_term = 1 / observations.term_scale
             over_periods = np.linalg.cholesky(2.5**2 + 0.25**2 * np.eye(self.n_periods))
-        # Any rotation leaves the prior as it is. This one uncorrelates the posterior too.
-        information = over_periods.T * self.panel.rows.sum(1) @ over_periods
-        over_periods = data(over_periods @ np.linalg.eigh(information)[1])
+        # Any rotation leaves the prior as it is. These uncorrelate the posterior too.
+        roots = np.empty((*shape[:2], self.n_periods))
+        for members in (part.measures.ravel() for part in observations.parts):
+            patients = (observations.seen[members].any(0) * self.panel.rows).sum(1)
+            information = over_periods.T * patients @ over_periods
+            roots[members] = over_periods @ np.linalg.eigh(information)[1]
         units = np.outer([measure.scale for measure in self.measures], per_term)
         return report(
             "beta",
-            data(units[:, None]) * (over_periods @ pm.Normal("beta_raw", shape=shape)),
+            data(units[:, None]) * (data(roots) @ pm.Normal("beta_raw", shape=shape)),
             measure=self.panel.measure_names,
             period=self.panel.periods,
             term=observations.terms,

@@ -16,7 +16,7 @@ def performance_table(performance: pd.DataFrame) -> Table:
         interval("c", ".3f"),
         number("Mean risk", "mean_risk", percent),
         number("Observed", "observed_risk", percent),
-        number("Intercept", "calibration_intercept"),
+        number("Calibration intercept", "calibration_intercept"),
         number("Slope", "calibration_slope"),
         interval("slope"),
         number("Brier score", "brier", "#.3g"),

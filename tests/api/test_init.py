@@ -207,3 +207,11 @@ print(sys.modules.keys() & {"pymc", "pytensor", "jax", "numba", "matplotlib"})
     )
     assert run.stdout.splitlines()[-2:] == ["[0, 2, 2, 0]", "set()"], run.stderr
     assert 'model = "factor"' in (tmp_path / "study.toml").read_text()
+
+
+def test_check_refuses_what_only_the_bayesian_fit_would(tmp_path):
+    patients().to_csv(tmp_path / "table.csv", index=False)
+    keys = 'model = "risk"\ndata = "table.csv"\nformula = "died ~ age"\nweights = "age"\n'
+    (tmp_path / "s.toml").write_text(keys + '[fit]\nmethod = "bayes"')
+    with pytest.raises(cm.InputError, match="no meaning in a posterior"):
+        check_file(tmp_path / "s.toml")

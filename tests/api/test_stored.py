@@ -81,3 +81,9 @@ def test_a_stored_dashboard_is_refreshed_with_its_risks_as_the_earlier_ones(tmp_
     site = shutil.copytree(STORED / "dashboard", tmp_path / "site")
     cm.write_dashboard(small_cohort(), STORED / "dashboard.json", site, as_of="2020-03-20")
     np.testing.assert_allclose(rows(site)["before"], rows(STORED / "dashboard")["risk"])
+
+
+def test_a_built_cohorts_frame_trains_a_model_that_knows_its_features(tmp_path):
+    built = small_cohort().build(tmp_path / "cohort")
+    fit = cm.RiskModel("outcome ~ visits").fit(built.table(), progress=False, folds=3, n_lambda=5)
+    assert fit.model.columns["visits"].definition == built.summary["definitions"]["visits"]
