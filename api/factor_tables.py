@@ -36,8 +36,6 @@ def with_diagnostics(
         "equal_weights": equal_weight_table(assessed.result, signs, score),
         "prior_sensitivity": _sensitivity(fit, spec),
     }
-    unrated = fit.scores()["status"].to_numpy() == "not rated"  # the rows are in the same order
-    tables["standings"].loc[unrated, "flag"] = "not rated"
     for name in ("trends", "standings", "equal_weights", "residuals", "unit_residuals"):
         tables[name] = fit._described(tables[name])
     if markov := [f for f in spec.factors if has_structure(fit._posterior, f, "markov")]:

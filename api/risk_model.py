@@ -43,7 +43,8 @@ class RiskModel(Model, RiskSpec):
         """The Bayesian model on every training row, with columns divided by their sd."""
         from casemix.fitting.risk_posterior import full_model
 
-        checked = RiskSettings(**settings | {"method": "bayes"})
+        settings["method"] = "bayes"
+        checked = RiskSettings(**settings)
         return full_model(prepare_risk(self, checked, data, None), checked)
 
     def fit(

@@ -61,6 +61,10 @@ class Factor(Spec):
             )
         return self
 
+    def shows_over_time(self, n_periods: int) -> bool:
+        """Whether its serial structure alone can tell it from passing noise."""
+        return n_periods > 2 and self.serial in ("markov", "nonstationary")
+
 
 class LoadingPrior(Spec):
     """π* and c of eq. 3.1: how large the listed loadings are, and how far they may differ."""

@@ -66,6 +66,7 @@ class AllowedFormula:
         self.columns: list[str] = []
         self.complete: list[str] = []  # columns used outside fillna() and isna()
         self.categorical: set[str] = set()
+        self.filled_with_text: set[str] = set()
         self._factors: dict[str, _Size] = {}
         self._flag_sums: list[ast.expr] = []
 
@@ -111,6 +112,9 @@ class AllowedFormula:
         children: list[ast.expr] = []
         inside = ""
         self._flag_sums += [node] * adds_flags(node)
+        match node:
+            case ast.Call(ast.Name("fillna"), [ast.Name(name), ast.Constant(str())]):
+                self.filled_with_text.add(self._aliases.get(name, name))
         match node:
             case ast.Name(name):
                 self._use(self._aliases.get(name, name), within)

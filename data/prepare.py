@@ -130,10 +130,9 @@ def _check_identified(spec: FactorSpec, observations: Observations, notes: list[
     for (name, factor), listed in zip(spec.factors.items(), signs.T != 0, strict=True):
         if factor.serial == "nonstationary" and n_periods < 3:
             raise InputError(f'factors.{name}: "nonstationary" needs 3 periods. Use "markov".')
-        over_time = n_periods > 2 and factor.serial in ("markov", "nonstationary")
         # Units that have two of the factor's measures show what those measures share.
         shared = (observations.seen[listed].any(1).sum(0) > 1).sum() >= MIN_UNITS
-        if not (shared or over_time or len(names) == 1):
+        if not (shared or factor.shows_over_time(n_periods) or len(names) == 1):
             raise InputError(
                 f"Nothing identifies the factor {name!r}: it cannot be told from the noise in a "
                 "single measure. List two or more measures that the same units report under its "

@@ -136,6 +136,7 @@ def _formula(
         unfit = suspects(table, dot, training.y)
     formula = SafeFormula(text, key="formula", dot=[c for c in dot if unfit.get(c, CODE) == CODE])
     formula.refuse_use_of([spec.outcome], "the outcome")
+    formula.categorical |= formula.filled_with_text
     if codes := [name for name, why in unfit.items() if why == CODE and name in formula.columns]:
         formula.categorical.update(codes)
         table.notes.append(

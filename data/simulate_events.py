@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow.parquet import write_table
 
 DAYS, FIRST_DAY, LAST_DAY = 1127, date(2012, 1, 1), date(2015, 1, 31)
+DAY = np.timedelta64(1, "D")
 ICD10_FROM = date(2015, 10, 1)
 PATIENTS_A_FILE = 250_000
 # ICD-9, ICD-10, CCS category, prevalence, and the log rate ratio of a psychiatric stay.
@@ -129,7 +130,7 @@ class _Records:
     def _events(self, mean: np.ndarray | float) -> tuple[np.ndarray, np.ndarray, dict]:
         days = np.minimum(self.lives, DAYS)
         who = np.arange(len(days)).repeat(self.rng.poisson(mean * days / DAYS))
-        when = self.start + self.rng.integers(days[who])
+        when = self.start + DAY * self.rng.integers(days[who])
         order = np.argsort(when, kind="stable")  # records accrue by date, not by patient
         return who[order], when[order], {"patient_id": self.ids[who[order]], "date": when[order]}
 
@@ -174,8 +175,8 @@ class _Records:
             "patient_id": self.ids,
             "name": "Simulated patient " + pd.Series(self.ids - 100_000).astype("str"),
             "birth_date": self.start
-            - (365.25 * (62.5 + np.minimum(rng.gamma(2, 6, n), 38))).astype(int),
-            "death_date": pa.array(self.start + self.lives, mask=self.lives >= DAYS),
+            - DAY * (365.25 * (62.5 + np.minimum(rng.gamma(2, 6, n), 38))).astype(int),
+            "death_date": pa.array(self.start + DAY * self.lives, mask=self.lives >= DAYS),
             "sex": category(Male=96, Female=4),
             "race": category(White=78, Black=12, Other=10),
             "means_test": category(Exempt=80, Copay=20),
@@ -197,9 +198,9 @@ class _Records:
             psychiatric[who] / (psychiatric[who] + 0.3),
             np.full(len(who), 0.7),
         ]
-        ends = when + self.rng.geometric(0.2, len(who))
+        ends = when + DAY * self.rng.geometric(0.2, len(who))
         return columns | {
-            "discharged": pa.array(ends, mask=ends >= self.start + DAYS),
+            "discharged": pa.array(ends, mask=ends >= self.start + DAY * DAYS),
             "hospital": _labels(1 - own, ["own", "community"]),
             "specialty": _labels(np.where(own, mental, -1), ["medicine", "psychiatry"]),
             "disposition": _labels(self._draw([9, 1], len(who)), ["home", "nursing home"]),

@@ -11,6 +11,7 @@ import pyarrow.csv
 from pandas.api.types import is_object_dtype, is_string_dtype
 
 from casemix.data.errors import InputError
+from casemix.data.reading import PARQUET
 from casemix.data.workspace import NEW, workspace
 
 
@@ -55,7 +56,7 @@ def _refuse_existing(path: Path, overwrite: bool) -> None:
 def write_batches(batches: Iterable[pd.DataFrame], path: Path, *, overwrite: bool) -> None:
     """Patients' rows as CSV or Parquet, in a file that only its owner can read."""
     name = path.name.lower()
-    parquet = name.endswith((".parquet", ".pq"))
+    parquet = name.endswith(tuple(PARQUET))
     if not (parquet or name.endswith((".csv", ".csv.gz"))):
         raise InputError(f"Cannot write {path.name!r}. End its name in .csv, .csv.gz or .parquet.")
     with new_file(path, overwrite=overwrite) as draft, ExitStack() as stack:

@@ -17,8 +17,9 @@ from casemix.fitting.compiling import compiled
 from casemix.fitting.laplace import RIVAL_WITHIN, along, sample_root
 from casemix.fitting.mixture_likelihood import Likelihood, objective
 from casemix.fitting.mixture_modes import Modes, ascend, curvature_root
-from casemix.fitting.nuts import Request, sample
+from casemix.fitting.nuts import Request
 from casemix.fitting.progress import Progress
+from casemix.fitting.samplers import sample
 from casemix.models.latent_class import Parts
 
 DRAWS = 500

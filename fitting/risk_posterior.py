@@ -19,9 +19,10 @@ from casemix.fitting.compiling import compiled
 from casemix.fitting.devices import device_for
 from casemix.fitting.graphs import FlatModel, evaluate_each
 from casemix.fitting.lasso_path import Fits
-from casemix.fitting.nuts import SAMPLERS, Chains, Request, Tuning
+from casemix.fitting.nuts import Chains, Request, Tuning
 from casemix.fitting.progress import Progress
 from casemix.fitting.risk_summary import Expansion, exact_log_likelihood, unsigned_rows
+from casemix.fitting.samplers import SAMPLERS
 from casemix.models.risk import Prior, Summary, risk_model, summarised_model
 from casemix.models.terms import data
 

@@ -16,8 +16,9 @@ from casemix.fitting.budget import Run
 from casemix.fitting.chains import Record, run_chains
 from casemix.fitting.factor_density import FactorDensity, draw_effects, marginal_gradient
 from casemix.fitting.frame import Frame
-from casemix.fitting.nuts import Request, Tuning, sample
+from casemix.fitting.nuts import Request, Tuning
 from casemix.fitting.progress import Progress
+from casemix.fitting.samplers import sample
 
 
 class Draws(NamedTuple):

@@ -58,10 +58,9 @@ def between_units(spec: FactorSpec, panel: Panel) -> BetweenUnits:
     cholesky = serial_cholesky(serial, periods, panel.time)
     report("intercept", intercept, measure=names, period=periods)
 
-    # With one measure, what lasts in it *is* the factor, and only a Markov structure over
-    # three periods or more can tell the factor from passing noise.
+    # With one measure, what lasts in it *is* the factor.
     psi, lasting_sd = pt.as_tensor(np.zeros(shape)), pt.as_tensor(np.zeros(n_measures))
-    if n_measures > 1 or (n_periods > 2 and {"markov", "nonstationary"} & set(serial.values())):
+    if n_measures > 1 or any(f.shows_over_time(n_periods) for f in spec.factors.values()):
         psi = data(spread) * unit_sd("psi_raw", panel.observations.seen.any(-1), paper=paper)
         report("psi", psi, measure=names, period=periods)
     if spec.lasting_effects and n_measures > 1 and n_periods > 1:

@@ -67,6 +67,7 @@ def test_suppression_leaves_no_trend_with_size(tmp_path):
     assert fit.scores().query("status != 'rated'")["rank"].isna().all()
     flags = pd.read_csv(tmp_path / "out/standings.csv").set_index(["unit", "period"]).flag
     assert list(flags[status.index] == "not rated") == list(status == "not rated")
+    assert list(fit.flags().flag) == list(flags)
 
     unit = expected.groupby("hospital").min().idxmax()
     again = fit.score(rows[rows.hospital == unit].assign(hospital=-1))

@@ -118,6 +118,16 @@ def test_identifiers_dates_and_copies_never_slip_in():
     assert not statuses(named)["year"].startswith("looks like")
 
 
+def test_a_number_filled_with_text_is_a_category():
+    table = patients().assign(stage=lambda t: (t.index % 4).where(t.index % 5 > 0))
+    fit = cm.RiskModel("admitted ~ age + fillna(stage, 'X')", unpenalised=["stage"]).fit(table)
+    assert sorted(fit.model.categories["stage"].levels) == ["(missing)", "0", "1", "2", "3"]
+    with pytest.warns(UserWarning, match="a category of their own"):
+        table["risk"] = fit.model.predict(table)["risk"]
+    means = table.groupby("stage", dropna=False)[["risk", "admitted"]].mean()
+    np.testing.assert_allclose(means.risk, means.admitted, atol=1e-3)  # as it is unpenalised
+
+
 def test_letters_are_not_taken_for_yes_and_no():
     table = patients().replace({"sex": {"M": "N", "X": "Y"}})
     assert cm.RiskModel(**STUDY).fit(table).model.categories["sex"].levels == ["F", "N", "Y"]

@@ -9,8 +9,9 @@ from studies import assert_same_posterior
 from casemix.fitting import compiling
 from casemix.fitting.chains import run_chains
 from casemix.fitting.coordinates import Stretched, fisher_coordinates
-from casemix.fitting.nuts import Request, numpyro_chains, nutpie_chains, orbit
+from casemix.fitting.nuts import Request, numpyro_chains, orbit
 from casemix.fitting.progress import Progress
+from casemix.fitting.samplers import nutpie_chains
 
 # Scales a thousand times apart, and a correlation of 0.99.
 ROOT = np.array([[0.02, 0, 0], [0, 1, 0], [0, 20, 2.85]])
