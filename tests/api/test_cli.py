@@ -127,13 +127,18 @@ def test_bad_input_exits_with_2_before_loading_the_engine(keys, message, tmp_pat
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs process groups")
-@pytest.mark.parametrize("sampler", ["nutpie", "numpyro"])
-def test_ctrl_c_leaves_nothing_behind(sampler, tmp_path):
-    arguments = study_in(tmp_path, fit={"draws": 100_000, "sampler": sampler})
+@pytest.mark.parametrize("work", ["nutpie", "numpyro", "bootstrap"])
+def test_ctrl_c_leaves_nothing_behind(work, tmp_path):
+    arguments = study_in(tmp_path, fit={"draws": 100_000, "sampler": work})
+    if work == "bootstrap":
+        simulated = cm.simulate_latent_class()
+        simulated.patients.to_csv(tmp_path / "rates.csv", index=False)
+        study = {"model": "latent_class", "data": "rates.csv", "fit": {"bootstrap": 5000}}
+        (tmp_path / "study.toml").write_text(tomli_w.dumps(simulated.study | study))
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with subprocess.Popen([*COMMAND, *arguments], **options) as process:
-        assert any("Sampling" in line for line in process.stderr)
+        assert any("sampling" in line.lower() for line in process.stderr)
         time.sleep(1.5)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
