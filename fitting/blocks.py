@@ -112,11 +112,13 @@ class Blocks:
         """In threads, if there are terms enough for the work to be outside Python's lock."""
         list((self._map if self.size > 500 else map)(work, list(fits)))
 
-    def without_each_fold(self, results: Iterator[tuple[Block, np.ndarray]]) -> np.ndarray:
+    def without_each_fold(
+        self, results: Iterator[tuple[Block, np.ndarray]], dtype: type = float
+    ) -> np.ndarray:
         """The sum over all blocks, and then the sums that leave out one fold each."""
         sums = np.zeros(0)
         for block, result in results:
-            sums = sums if sums.size else np.zeros((1 + self.n_folds, *result.shape))
+            sums = sums if sums.size else np.zeros((1 + self.n_folds, *result.shape), dtype)
             sums[1 + block.fold] -= result
         sums -= sums.sum(0)
         return sums
@@ -148,7 +150,7 @@ class Blocks:
             gradient += slope * used[:, None]
         return loss, gradient
 
-    def curvature(self, coefficients: np.ndarray) -> np.ndarray:
+    def curvature(self, coefficients: np.ndarray, dtype: type = float) -> np.ndarray:
         """(1 + folds, 1 + P, 1 + P): each fit's Hessian, were it at these coefficients."""
 
         def of_block(block: Block) -> np.ndarray:
@@ -156,7 +158,7 @@ class Blocks:
             rooted = _scale_rows(block.x, np.sqrt(odds * block.weight) / (1 + odds))
             return rooted.T @ rooted if self.dense else (rooted.T.tocsr() @ rooted).toarray()
 
-        return self.without_each_fold(self.each(of_block))
+        return self.without_each_fold(self.each(of_block), dtype)
 
     def held_out(self, coefficients: np.ndarray, level: float) -> np.ndarray:
         """Each row's log-odds by the coefficients (folds, 1 + P) that were fitted without it.

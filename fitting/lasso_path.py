@@ -45,10 +45,10 @@ class Fits:
         self._renew(0, self.all)
 
     def _renew(self, source: int, fits: np.ndarray) -> None:
-        fresh = self.rows.curvature(self.at[source])
+        precision = np.float32 if self.rows.size > DIRECT_UP_TO else float
+        fresh = self.rows.curvature(self.at[source], precision)
         if len(fits) == len(self.all):
-            self.curvature = fresh.astype(np.float32) if self.rows.size > DIRECT_UP_TO else fresh
-            self._wasted = 0.0
+            self.curvature, self._wasted = fresh, 0.0
         else:
             self.curvature[fits] = fresh[fits]
 
@@ -125,7 +125,8 @@ class Fits:
         curvature, step = self.curvature[k], to - self.at[k]
         seen, expected = gradient - self.gradient[k], curvature @ step.astype(curvature.dtype)
         if min(step @ seen, step @ expected) > 1e-9 * self.null_loss[k]:  # well above rounding
-            add_outer = get_blas_funcs("ger", [curvature])
-            add_outer(1 / (step @ seen), seen, seen, a=curvature.T, overwrite_a=True)
-            add_outer(-1 / (step @ expected), expected, expected, a=curvature.T, overwrite_a=True)
+            both = np.array([seen, expected])
+            weighted = both / [[step @ seen], [-step @ expected]]
+            add_product = get_blas_funcs("gemm", [curvature])  # in place, and in one pass
+            add_product(1, weighted.T, both, beta=1, c=curvature.T, overwrite_c=True)
         self.at[k], self.loss[k], self.gradient[k] = to, loss, gradient
