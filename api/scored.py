@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -54,10 +53,8 @@ class Scored(ABC):
 
     def flags(self, fdr: float = 0.05, margin: float = 0.5, period: Any = None) -> pd.DataFrame:
         """Who is better or worse than average by `margin`, at a false discovery rate `fdr`."""
-        table = statements.flags(chosen(self.score_draws, period=period), fdr, margin, average=0)
-        status = table[["unit", "period", "factor"]].merge(self.scores(), "left").get("status")
-        table["flag"] = np.where(status == "not rated", "not rated", table["flag"])
-        return self._described(table)
+        draws = chosen(self.score_draws, period=period)
+        return self._described(statements.flags(draws, fdr, margin, average=0))
 
     def p_beats(self, unit: Any, other: Any = None) -> pd.DataFrame:
         """The probability that `unit` scores higher than `other`, by default each of the rest."""

@@ -1,4 +1,4 @@
-"""Run every speed benchmark, and write the tables of docs/benchmarks.md. It takes hours.
+"""Run every speed benchmark, and write the tables of docs/benchmarks.md.
 
 The peers need Debian's jags, r-cran-glmnet, r-cran-domc, r-cran-flexmix and r-cran-lme4. Those in
 Python get an environment of their own from uv, which must find or download Python 3.12.

@@ -126,26 +126,35 @@ def test_bad_input_exits_with_2_before_loading_the_engine(keys, message, tmp_pat
     assert not (tmp_path / "results").exists()
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
-@pytest.mark.parametrize("work", ["nutpie", "numpyro", "bootstrap"])
-def test_ctrl_c_leaves_nothing_behind(work, tmp_path):
-    arguments = study_in(tmp_path, fit={"draws": 100_000, "sampler": work})
-    if work == "bootstrap":
-        simulated = cm.simulate_latent_class()
-        simulated.patients.to_csv(tmp_path / "rates.csv", index=False)
-        study = {"model": "latent_class", "data": "rates.csv", "fit": {"bootstrap": 5000}}
-        (tmp_path / "study.toml").write_text(tomli_w.dumps(simulated.study | study))
+def assert_ctrl_c_leaves_nothing_behind(arguments, stage, folder):
     options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with subprocess.Popen([*COMMAND, *arguments], **options) as process:
-        assert any("sampling" in line.lower() for line in process.stderr)
+        assert any(stage in line for line in process.stderr)
         time.sleep(1.5)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
         assert "Traceback" not in process.stderr.read()
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
-    assert {path.name for path in tmp_path.iterdir()} == {"rates.csv", "study.toml"}
+    assert {path.name for path in folder.iterdir()} == {"rates.csv", "study.toml"}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+@pytest.mark.parametrize("sampler", ["nutpie", "numpyro"])
+def test_ctrl_c_while_sampling(sampler, tmp_path):
+    arguments = study_in(tmp_path, fit={"draws": 100_000, "sampler": sampler})
+    assert_ctrl_c_leaves_nothing_behind(arguments, "Sampling", tmp_path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_in_a_bootstrap(tmp_path):
+    simulated = cm.simulate_latent_class()
+    simulated.patients.to_csv(tmp_path / "rates.csv", index=False)
+    study = {"model": "latent_class", "data": "rates.csv", "fit": {"bootstrap": 5000}}
+    (tmp_path / "study.toml").write_text(tomli_w.dumps(simulated.study | study))
+    arguments = ["fit", str(tmp_path / "study.toml"), "--out", str(tmp_path / "results")]
+    assert_ctrl_c_leaves_nothing_behind(arguments, "Resampling patients", tmp_path)
 
 
 @pytest.mark.parametrize(
