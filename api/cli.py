@@ -3,7 +3,6 @@
 import argparse
 import gc
 import logging
-import os
 import signal
 import sys
 import warnings
@@ -243,8 +242,5 @@ def run() -> None:
     """The process. Its libraries make a million lasting objects, which no collection frees."""
     gc.set_threshold(100_000, 20, 100)
     status = main()
-    if status == INTERRUPTED:  # joblib's threads may still be in XLA, which a shutdown would abort
-        sys.stdout.flush()
-        os._exit(status)
     gc.freeze()
     sys.exit(status)

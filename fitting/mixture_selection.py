@@ -27,7 +27,7 @@ def select(
     checkpoints: str | Path | None,
 ) -> tuple[Structure, pd.DataFrame | None]:
     """The chosen structure, and the table of those tried if there was a choice."""
-    steps, work = [], partial(_criteria, data, slopes, settings, checkpoints)
+    steps, work = [], partial(_criteria, data, slopes, settings, progress, checkpoints)
 
     def choose(what: str, structures: list[Structure], criterion: str) -> Structure:
         if len(structures) == 1:
@@ -61,13 +61,14 @@ def _criteria(
     data: Regression,
     slopes: np.ndarray,
     settings: LatentClassSettings,
+    progress: Progress,
     checkpoints: str | Path | None,
     structure: Structure,
 ) -> dict[str, pd.DataFrame]:
     """A row of `criteria`, and for a posterior each unit's `loo`."""
 
     def results() -> Results:
-        silent, tables = Progress(show=False, log=False), {}
+        silent, tables = progress.silent(), {}
         fit = MixtureFit(data, structure, slopes, settings, silent)
         converged = fit.modes.best.converged
         if settings.method == "bayes":

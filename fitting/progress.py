@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from tqdm import tqdm
 
@@ -22,9 +23,26 @@ class Progress:
     def __init__(self, *, show: bool, log: bool = True) -> None:
         self._bars = show and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         self._log = log
-        self._stopped = threading.Event()
+        self._stopped = [threading.Event()]  # its own, and then those of the work around it
         self._lock = threading.Lock()
         self._total, self._done, self._bar = 0, 0, tqdm(disable=True)
+
+    def silent(self) -> "Progress":
+        """For a job within a stage. It stops when this does."""
+        within = Progress(show=False, log=False)
+        within._stopped += self._stopped
+        return within
+
+    def __reduce__(self) -> tuple:
+        """In another process it is silent, and joblib does the stopping."""
+        return partial(Progress, show=False, log=False), ()
+
+    def stop(self) -> None:
+        self._stopped[0].set()
+
+    def check_stopped(self) -> None:
+        if any(event.is_set() for event in self._stopped):
+            raise InterruptedError
 
     @contextmanager
     def stage(self, name: str, total: int = 0) -> Iterator[None]:
@@ -36,8 +54,7 @@ class Progress:
 
     def advance(self, steps: int = 1) -> None:
         """Count work done. In a chain's thread, this is also where an interrupt lands."""
-        if self._stopped.is_set():
-            raise InterruptedError
+        self.check_stopped()
         with self._lock:
             self._bar.update(steps)
             self._done += steps
@@ -55,5 +72,5 @@ class Progress:
             try:
                 return list(pool.map(run, range(chains)))
             except BaseException:
-                self._stopped.set()
+                self.stop()
                 raise
