@@ -56,7 +56,8 @@ class Comparison(Scored):
         return stacked_draws(draws, self._weights)
 
     def scores(self) -> pd.DataFrame:
-        return self._described(score_table(self.score_draws))
+        status = self._first.scores().filter(["unit", "period", "factor", "status"])
+        return self._described(score_table(self.score_draws).merge(status, "left"))
 
     def with_first_fit(self) -> FactorFit:
         """The first fit, with the comparison among its tables and in its report."""

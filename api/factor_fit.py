@@ -42,12 +42,6 @@ class FactorFit(Fit, Scored):
         """A row for each unit, period and factor. Higher is better, and rank 1 is best."""
         return self._table("scores")
 
-    def flags(self, fdr: float = 0.05, margin: float = 0.5, period: Any = None) -> pd.DataFrame:
-        """Who is better or worse than average by `margin`, at a false discovery rate `fdr`."""
-        table = super().flags(fdr, margin, period)
-        status = table[["unit", "period", "factor"]].merge(self.scores(), "left").get("status")
-        return table.assign(flag=np.where(status == "not rated", "not rated", table["flag"]))
-
     def parameters(self) -> pd.DataFrame:
         """The parameters that units share, in the data's own units."""
         return self._table("parameters")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -54,7 +55,10 @@ class Scored(ABC):
     def flags(self, fdr: float = 0.05, margin: float = 0.5, period: Any = None) -> pd.DataFrame:
         """Who is better or worse than average by `margin`, at a false discovery rate `fdr`."""
         draws = chosen(self.score_draws, period=period)
-        return self._described(statements.flags(draws, fdr, margin, average=0))
+        table = statements.flags(draws, fdr, margin, average=0)
+        status = table[["unit", "period", "factor"]].merge(self.scores(), "left").get("status")
+        flag = np.where(status == "not rated", "not rated", table["flag"])
+        return self._described(table.assign(flag=flag))
 
     def p_beats(self, unit: Any, other: Any = None) -> pd.DataFrame:
         """The probability that `unit` scores higher than `other`, by default each of the rest."""

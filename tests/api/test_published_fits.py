@@ -68,6 +68,9 @@ def test_suppression_leaves_no_trend_with_size(tmp_path):
     flags = pd.read_csv(tmp_path / "out/standings.csv").set_index(["unit", "period"]).flag
     assert list(flags[status.index] == "not rated") == list(status == "not rated")
     assert list(fit.flags().flag) == list(flags)
+    stacked = cm.compare([fit, fit])
+    assert list(stacked.scores().status) == list(status)
+    assert list(stacked.flags().flag == "not rated") == list(flags == "not rated")
 
     unit = expected.groupby("hospital").min().idxmax()
     again = fit.score(rows[rows.hospital == unit].assign(hospital=-1))
