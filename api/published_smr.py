@@ -14,6 +14,7 @@ from casemix.data.suppression import Suppression
 from casemix.data.table import Table
 from casemix.data.units import describe_units
 from casemix.diagnostics.published_ratios import Counts, published_ratios
+from casemix.diagnostics.smr import unless_alone
 
 
 def published_units(
@@ -56,7 +57,8 @@ def published_units(
     labels, _, traits = describe_units(table, units, SafeFormula("1", key=""))
     traits = traits.reset_index(drop=True)
     if spec.peer_group and spec.baseline == "peers":
-        ratios.loc[~traits["peer_group"].duplicated(keep=False), ["flag", "flag_95"]] = "no peers"
+        for flag in ("flag", "flag_95"):
+            ratios[flag] = unless_alone(ratios[flag], traits["peer_group"])
     ratios.insert(0, "unit", labels)
     keys = {"n_units": len(labels), "family": "count", "outcome": given.events or "events"}
     return ratios.join(traits).assign(trusted=True), table.account() | keys | spread

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import ndtr, ndtri
 
@@ -25,6 +26,11 @@ METHODS = {
 def flag(high: np.ndarray, low: np.ndarray, *, higher_is_better: bool) -> np.ndarray:
     words = ["better", "worse"] if higher_is_better else ["worse", "better"]
     return np.select([high, low], words, "as expected")
+
+
+def unless_alone(flag: ArrayLike, peer_group: ArrayLike) -> np.ndarray:
+    """A unit that is its own baseline is always as expected, which says nothing."""
+    return np.where(pd.Series(peer_group).duplicated(keep=False), flag, "no peers")
 
 
 def ratio_interval(

@@ -53,7 +53,7 @@ class Standardised:
 
     def _flag(self, high: Any, low: Any) -> np.ndarray:
         flag = smr.flag(high, low, higher_is_better=self.data.higher_is_better)
-        return np.where(pd.Series(self.data.peers).duplicated(keep=False), flag, "no peers")
+        return smr.unless_alone(flag, self.data.peers)
 
     def _exact(self, means: np.ndarray) -> Exact:
         if self.data.family == "binary":

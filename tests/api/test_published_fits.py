@@ -106,3 +106,10 @@ def test_ratios_from_counts_match_the_poisson_test_and_open_again(tmp_path):
     assert units.flag[0] == "not rated"
     among_peers = cm.SmrModel(unit="u", estimates=estimates).fit(table.eval("e = 3 * e")).units()
     np.testing.assert_allclose(among_peers.expected, table.e * 134 / 124.5)
+
+
+def test_a_published_unit_without_peers_is_not_called_as_expected():
+    table = pd.DataFrame({"u": list("abcd"), "o": [20, 22, 18, 90], "e": 20, "kind": list("xxxy")})
+    model = cm.SmrModel(unit="u", estimates={"events": "o", "expected": "e"}, peer_group="kind")
+    units = model.fit(table).units()
+    assert list(units.flag) == list(units.flag_95) == ["as expected"] * 3 + ["no peers"]
