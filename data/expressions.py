@@ -33,7 +33,7 @@ OPERATIONS: dict[str, np.ufunc] = {
 
 
 class Columns(Protocol):
-    def number(self, name: str) -> np.ndarray: ...
+    def number(self, name: str, fill: float | None = None) -> np.ndarray: ...
     def gaps(self, name: str) -> np.ndarray: ...
     def level(self, name: str, level: str) -> np.ndarray: ...
 
@@ -71,7 +71,7 @@ def evaluate(tree: Tree, columns: Columns) -> Any:
         case ["is", name, level]:
             return columns.level(name, level)
         case ["fillna", name, value]:
-            return np.where(columns.gaps(name), value, columns.number(name))
+            return columns.number(name, value)
         case ["pieces", x, breaks, rows]:
             return _pieces(evaluate(x, columns), np.array(breaks), np.array(rows))
         case [name, *parts]:

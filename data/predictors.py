@@ -23,12 +23,15 @@ class Guesses:
     def __init__(self, columns: Mapping[str, Number | Category]) -> None:
         self.columns, self.rows, self.empty_rows = columns, 0, 0
         self.gaps: Counter[str] = Counter()
+        self.fills: defaultdict[str, set] = defaultdict(set)  # what the terms put in the gaps
         self.outside: Counter[str] = Counter()
         self.unseen: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def _treatment(self, name: str, *, gap: bool) -> str:
         if isinstance(known := self.columns[name], Number):
-            return f"filled with {known.fill:g}"
+            fills = sorted(self.fills[name]) if gap else [known.fill]
+            filled = " or ".join(f"{fill:g}" for fill in fills)
+            return f"filled with {filled}" if fills else "scored as missing"
         if gap and MISSING in known.levels:
             return "scored as a category of their own"
         pooled = RARE in known.levels
@@ -82,10 +85,13 @@ class Predictors:
         self._values: dict[str, np.ndarray] = {}
         self._gaps: dict[str, np.ndarray] = {}
 
-    def number(self, name: str) -> np.ndarray:
-        if isinstance(self.columns[name], Category):
+    def number(self, name: str, fill: float | None = None) -> np.ndarray:
+        """A term may `fill` the gaps otherwise than the model does."""
+        if isinstance(known := self.columns[name], Category):
             raise InputError(f"{name} holds categories, so a term cannot calculate with it.")
-        return self._read(name).astype(float)
+        values = self._read(name).astype(float)
+        self.guesses.fills[name].add(known.fill if fill is None else fill)
+        return values if fill is None else np.where(self.gaps(name), fill, values)
 
     def gaps(self, name: str) -> np.ndarray:
         self._read(name)

@@ -215,3 +215,19 @@ def test_a_bad_model_file_is_refused(text, tmp_path):
     (tmp_path / "model.json").write_text(text)
     with pytest.raises(cm.InputError, match="as a risk model"):
         cm.RiskScore.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("value", "risk", "told"),
+    [
+        ("bmi", expit(2.5), "filled with 25"),
+        (["fillna", "bmi", 0], 0.5, "filled with 0"),
+        (["isna", "bmi"], expit(0.1), "scored as missing"),
+    ],
+)
+def test_the_warning_says_what_a_gap_was_scored_as(value, risk, told):
+    terms = [{"term": "bmi", "value": value, "estimate": 0.1}]
+    model = cm.RiskScore(intercept=0, terms=terms, numbers={"bmi": {"fill": 25}})
+    with pytest.warns(UserWarning, match=f"1 row has no value; {told}\\."):
+        found = model.predict(pd.DataFrame({"id": [1, 2], "bmi": [np.nan, 30]}))
+    assert found.risk[0] == pytest.approx(risk)
