@@ -18,7 +18,7 @@ from casemix.data.periods import MAX_PERIODS, period_index, place_periods
 from casemix.data.prepare import VOLUME, check_size, usable_rows
 from casemix.data.reading import positions
 from casemix.data.table import Table
-from casemix.data.units import first_rows, unit_traits
+from casemix.data.units import first_rows, refuse_lost_zeros, unit_traits
 
 
 def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
@@ -37,6 +37,7 @@ def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
     coding, measures = fitted.observations.coding, fitted.observations.measures
     casemix = SafeFormula(spec.casemix or "1", key="casemix", dot=coding.get("columns", []))
     table = Table(data, spec, key=spec.unit)
+    refuse_lost_zeros(table, table.labels(spec.unit), fitted.units)
     formula = spec.unit_covariates or coding.get("unit_covariates", "1")
     traits = SafeFormula(formula, key="unit_covariates")
     if (positions(table.labels(spec.unit).categories, fitted.units) >= 0).all():

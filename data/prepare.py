@@ -16,7 +16,7 @@ from casemix.data.patients import Patients
 from casemix.data.periods import read_periods
 from casemix.data.published_rows import usable_published_rows
 from casemix.data.table import Table
-from casemix.data.units import describe_units, refuse_totals
+from casemix.data.units import describe_units, unit_column
 
 MIN_UNITS = 3
 VOLUME, BY_VOLUME, UNITS_FOR_VOLUME = "relative_volume", "log(relative_volume)", 100
@@ -38,7 +38,7 @@ def prepare_panel(spec: FactorSpec, data: Any) -> Panel:
         traits = SafeFormula(BY_VOLUME, key="unit_covariates")
         table.notes.append("Scores are shrunk towards those of units with a like volume.")
 
-    refuse_totals(table, units := table.labels(spec.unit))
+    units = unit_column(table)
     period, periods, time = read_periods(table, spec.period, spec.periods)
     shape = len(periods), len(units.categories)
     cell = period * shape[1] + units.codes

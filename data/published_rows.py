@@ -19,7 +19,7 @@ from casemix.data.suppression import (
     refuse_undeclared,
 )
 from casemix.data.table import Table
-from casemix.data.units import refuse_totals
+from casemix.data.units import unit_column
 from casemix.data.windows import describe_windows, read_windows, refuse_overlap
 
 
@@ -40,8 +40,7 @@ def usable_published_rows(
         "Keep one row of each, or name the column that tells them apart as `period` or in `keep`.",
     )
     counts = table.counts(columns.events) if columns.events else None
-    refuse_totals(table, table.labels(unit), counts)
-    units = table.labels(unit).categories
+    units = unit_column(table, counts).categories
     if columns.value:
         _usable_values(table, columns)
     else:

@@ -12,7 +12,7 @@ from casemix.data.formula import SafeFormula, other_columns
 from casemix.data.panel import Design
 from casemix.data.regression_spec import Family, RegressionSpec
 from casemix.data.table import Table
-from casemix.data.units import describe_units, refuse_totals
+from casemix.data.units import describe_units, unit_column
 
 MAX_UNITS = 100_000
 CASES_A_COEFFICIENT = 5
@@ -77,7 +77,7 @@ def prepare_regression(spec: RegressionSpec, data: Any) -> Regression:
     traits.require_complete(table)
     y, size = _outcome(spec, table)
 
-    refuse_totals(table, units := table.labels(spec.unit))
+    units = unit_column(table)
     if not 1 < (count := len(units.categories)) <= min(MAX_UNITS, len(y) - 1):
         raise InputError(
             f"Column {spec.unit!r} has {count:,} unit{'s' * (count > 1)} for {len(y):,} patients. "

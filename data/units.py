@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from casemix.data.cells import as_text, fold
+from casemix.data.cells import as_text, fold, label
 from casemix.data.errors import MissingKeyError, listing
 from casemix.data.formula import SafeFormula
 from casemix.data.panel import Design
@@ -20,7 +21,30 @@ TOTAL = re.compile(
 )
 
 
-def refuse_totals(table: Table, units: pd.Categorical, events: np.ndarray | None = None) -> None:
+def refuse_lost_zeros(table: Table, units: pd.Categorical, known: Iterable = ()) -> None:
+    """A spreadsheet turns 006 into 6, and one unit would be two. `known` are an earlier fit's."""
+    if table.declared_categorical(table.key):
+        return
+    names = units.categories.union(list(map(label, known)))
+    numbers = names[names.str.fullmatch("[0-9]+")]
+    twins = numbers[numbers.str.lstrip("0").duplicated(keep=False)]
+    table.refuse(
+        units.isin(twins),
+        table.key,
+        "a unit that differs from another only in leading zeros",
+        f"Spell them alike or, if they do differ, list {table.key!r} under `categorical`.",
+    )
+
+
+def unit_column(table: Table, events: np.ndarray | None = None) -> pd.Categorical:
+    """Each row's unit. `events` are the rows' counts, in a published table."""
+    units = table.labels(table.key)
+    refuse_lost_zeros(table, units)
+    _refuse_totals(table, units, events)
+    return units
+
+
+def _refuse_totals(table: Table, units: pd.Categorical, events: np.ndarray | None) -> None:
     """A line of totals would be ranked as one more unit, and would count every patient twice.
 
     It is known by its name or, given each row's `events`, by having half of them.

@@ -68,6 +68,7 @@ def test_a_copy_of_a_units_patients_gets_its_scores(patient_fit):
         ({"ward": "d"}, "a new category"),
         ({"year": 2012}, "an earlier period"),
         ({"age": "old"}, "other than a number"),
+        ({"unit": 4}, "only in leading zeros"),
     ],
 )
 def test_rows_that_cannot_be_scored(patient_fit, change, message):

@@ -42,6 +42,14 @@ def test_one_label_typed_otherwise_makes_no_new_unit(typed):
         prepared(PATIENTS.assign(unit=PATIENTS.unit.mask(PATIENTS.index == 5, typed)))
 
 
+def test_a_unit_that_lost_its_leading_zeros_makes_no_new_unit():
+    table = PATIENTS.assign(unit=np.resize(["006", "012", "6", "120"], len(PATIENTS)))
+    with pytest.raises(InputError, match=r"only in leading zeros in 200 rows \(0, 2, 4"):
+        prepared(table)
+    assert len(prepared(table, categorical=["unit"]).units) == 4
+    assert len(prepared(table.replace("6", "060")).units) == 4
+
+
 def test_an_accent_stored_apart_is_the_same_letter():
     apart = PATIENTS.unit.mask(PATIENTS.index == 4, unicodedata.normalize("NFD", "Zürich"))
     assert prepared(PATIENTS.assign(unit=apart)).n.tolist() == [100] * 4
