@@ -44,10 +44,26 @@ def ratio_interval(
 
 def overdispersion(deviation: np.ndarray, se: np.ndarray) -> tuple[float, float]:
     """Spiegelhalter's φ and τ², from z-scores winsorised at their 10th and 90th percentiles."""
-    z, weight = deviation / se, se**-2.0
-    phi = float(np.mean(z.clip(*np.quantile(z, [0.1, 0.9])) ** 2))
+    z, weight = np.sort(deviation / se), se**-2.0
+    if len(z) < 3:  # neither can be told to be the odd one
+        return float(np.mean(z**2)), 0.0
+    # Of ten units or fewer, those percentiles would keep a part of the extremes.
+    phi = float(np.mean(z.clip(*np.quantile(z, [0.1, 0.9]).clip(z[1], z[-2])) ** 2))
     excess = len(z) * phi - (len(z) - 1)
     return phi, max(0.0, float(excess / (weight.sum() - (weight**2).sum() / weight.sum())))
+
+
+def widening(deviation: np.ndarray, se: np.ndarray) -> tuple[dict[int, float], dict[str, float]]:
+    """The τ² of the lower limits (-1) and the upper (1), and the summary's keys.
+
+    A large outlier drags the average away from all the others, and their common distance from it
+    would pass for a spread that hides the outlier. So on its side, only their own spread counts.
+    """
+    (phi, tau_squared), bulk = overdispersion(deviation, se), np.median(deviation)
+    sides = {-1: tau_squared, 1: tau_squared}
+    if (about_bulk := overdispersion(deviation - bulk, se)[1]) < tau_squared / 2:
+        sides[1 if bulk < 0 else -1] = about_bulk
+    return sides, {"phi": phi, "tau_squared": tau_squared}
 
 
 def ratio_table(
@@ -81,17 +97,17 @@ def funnel(
     # With few events, that deviation is far from normal, and chance would pass for overdispersion.
     large = expected**2 / variance >= PRECISION_NEEDED
     if large.sum() >= min(10, max(2, len(large) / 2)):
-        phi, tau_squared = overdispersion(deviation[large], se[large])
+        tau_squared, spread = widening(deviation[large], se[large])
     else:
-        phi, tau_squared = overdispersion(z_score(exact, ties=0.5) * se, se)
+        tau_squared, spread = widening(z_score(exact, ties=0.5) * se, se)
     table = pd.DataFrame({"precision": expected**2 / variance})
     for (level, tail), lower, upper in zip(TAILS.items(), exact.lower, exact.upper, strict=True):
         for side, sign, limit in [("lower", -1, lower), ("upper", 1, upper)]:
             # With well under one event expected, an upper limit can be below the expected count.
             gap = (sign * (np.sqrt(limit / expected) - 1)).clip(0)
-            root = 1 + sign * np.sqrt(gap**2 + ndtri(tail) ** 2 * tau_squared)
+            root = 1 + sign * np.sqrt(gap**2 + ndtri(tail) ** 2 * tau_squared[sign])
             table[f"{side}_{level}"] = root.clip(0) ** 2
-    return table, {"phi": phi, "tau_squared": tau_squared}
+    return table, spread
 
 
 def z_score(exact: Exact, ties: float = 1) -> np.ndarray:
@@ -122,14 +138,23 @@ def two_sided(z: np.ndarray) -> np.ndarray:
 def reliability(
     measure: np.ndarray, variance: np.ndarray, n: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Inter-unit reliability (He et al. 2019), overall and at each unit's size."""
+    """Inter-unit reliability (He et al. 2019), overall and at each unit's size.
+
+    `variance` is over resamples of a unit's patients, which understates it in a small unit. Pooling
+    it as a one-way analysis of variance does puts that right.
+    """
     n = n.astype(float)
     typical = (n.sum() - n @ n / n.sum()) / (len(n) - 1)
     total = n @ (measure - np.average(measure, weights=n)) ** 2 / (typical * (len(n) - 1))
-    within = np.average(variance, weights=n - 1)
+    within = n**2 @ variance / (typical * (n - 1).sum())
     if (between := total - within) <= 0:
         return 0.0, 0 * n
     return float(between / total), between / (between + typical * within / n)
+
+
+def reliability_limits(overall: float, n_units: int) -> np.ndarray:
+    """Rough ones, for the variance between units having only so many degrees of freedom."""
+    return (1 - (1 - overall) * stats.chi2.isf(LIMITS, n_units - 1) / (n_units - 1)).clip(0)
 
 
 def method_table(units: pd.DataFrame) -> pd.DataFrame:

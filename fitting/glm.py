@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit, logsumexp, roots_hermitenorm
+from scipy.special import logit, logsumexp, roots_hermitenorm, softmax
 
 from casemix.fitting.progress import CORES
 
@@ -210,7 +210,28 @@ def fit_random_intercept(rows: Rows, beta: np.ndarray, effect: np.ndarray) -> Ra
     return RandomIntercept(beta, covariance, variance, mean, pull, information, total, converged)
 
 
-def variance_likelihood(
+def effect_errors(fitted: RandomIntercept, level: np.ndarray) -> np.ndarray:
+    """The standard errors of each unit's effect: against its level, and together with it.
+
+    `level` (P, I) has the terms that are constant within units. Both errors average over the
+    variance, so that an estimate of 0 does not give intervals of no width.
+    """
+    pull, information = fitted.pull, fitted.information
+    sd = np.geomspace(1e-3, 10, 400 if len(pull) < 10_000 else 60)
+    spread = 1 / (information + sd[:, None] ** -2)
+    kept, shrunk = spread * information, 1 / (information + 1 / fitted.variance)
+    # The more that units vary, the less they say of their level. As in REML, each of its terms
+    # then costs a degree of freedom, which matters among small peer groups.
+    vaguer = (shrunk @ information / fitted.variance) / (kept.sum(1) / sd**2)
+    restricted = _variance_likelihood(pull, information, sd**2)
+    restricted += level.any(1).sum() * np.log(vaguer) / 2
+    weight = softmax(restricted + np.log(sd) - sd)
+    own = spread + ((spread - shrunk) * pull) ** 2
+    of_level = np.outer(vaguer, (level * (fitted.covariance @ level)).sum(0))
+    return np.sqrt([weight @ (own + share**2 * of_level) for share in (kept, 1 - kept)])
+
+
+def _variance_likelihood(
     pull: np.ndarray, information: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
     """The log-likelihood of each `variance`, were the units' likelihoods normal."""
@@ -220,4 +241,4 @@ def variance_likelihood(
 
 def _likeliest_variance(pull: np.ndarray, information: np.ndarray) -> float:
     grid = np.geomspace(1e-5, MOST_VARIANCE, 120)
-    return float(grid[variance_likelihood(pull, information, grid).argmax()])
+    return float(grid[_variance_likelihood(pull, information, grid).argmax()])

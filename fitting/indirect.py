@@ -71,8 +71,8 @@ class Indirect:
         score = between * (sums.gradient @ axes) - unit_means @ sums.slope @ axes
         step, variance, dispersion = score / (1 - between), between / (1 - between), 1.0
         if self.data.family == "count":
-            means = self.rows.means(pooled.beta).clip(1e-12)
-            dispersion = max(1, np.mean((self.data.y - means) ** 2 / means))
+            means = self.rows.means(pooled.beta)
+            dispersion = max(1, ((self.data.y - means) ** 2).sum() / means.sum())
         off = (step**2 > BEYOND_CHANCE**2 * dispersion * variance) & (
             step**2 * between > MATERIAL**2 * sums.information.sum()
         )

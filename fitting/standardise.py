@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
-from scipy.special import expit, logit, ndtri, softmax
+from scipy.special import expit, logit, ndtri
 
 from casemix.data.regression import Regression
 from casemix.diagnostics import any_spread, smr
@@ -19,9 +19,9 @@ from casemix.fitting.glm import (
     Fitted,
     RandomIntercept,
     Rows,
+    effect_errors,
     fit_glm,
     fit_random_intercept,
-    variance_likelihood,
 )
 from casemix.fitting.indirect import Indirect, with_unit_terms
 
@@ -82,7 +82,10 @@ class Standardised:
         terms = np.array([poisson, poisson * means]) / means
         excess = (residual**2 - poisson) / means
         (a, b), _ = nnls(terms @ terms.T + 1e-9 * np.eye(2), terms @ excess)
-        return 1 + a + b * data.by_unit(means**2) / data.by_unit(means)
+        # That gives only the shape. Where an event ends the exposure, as a death does, the events
+        # have tiny means to divide by, and only the plain sum of squares is right.
+        level = max(0, excess @ means) / ((a * terms[0] + b * terms[1]) @ means + 1e-12)
+        return 1 + level * (a + b * data.by_unit(means**2) / data.by_unit(means))
 
     @cached_property
     def _mean_dispersion(self) -> float:
@@ -126,13 +129,13 @@ class Standardised:
     def _differences(self, table: pd.DataFrame) -> Method:
         """A continuous outcome has no ratio, so its funnel is of mean residuals."""
         difference, se = self._mean_residuals()
-        phi, tau_squared = smr.overdispersion(difference, se)
-        z = difference / np.sqrt(se**2 + tau_squared)
+        tau_squared, spread = smr.widening(difference, se)
+        z = difference / np.sqrt(se**2 + np.where(difference > 0, tau_squared[1], tau_squared[-1]))
         table[["smr", "smr_lower", "smr_upper"]] = np.nan
         table = table.assign(
             flag=self._flag(z > ndtri(0.999), z < ndtri(0.001)), difference=difference
         )
-        return Method(table, {"phi": phi, "tau_squared": tau_squared})
+        return Method(table, spread)
 
     def fixed_effects(self) -> Method:
         """Tests against the overall rate, with the casemix coefficients of the fixed-effect fit."""
@@ -171,25 +174,16 @@ class Standardised:
         (rows, fitted), traits = self._random, data.unit_design.x / data.unit_design.scale
         beta, slopes = np.split(fitted.beta, [len(beta)])
 
-        # The variance is uncertain too, so an estimate of 0 does not give intervals of no width.
-        sd = np.geomspace(1e-3, 10, 400 if len(data.n) < 10_000 else 60)
-        weight = softmax(
-            variance_likelihood(fitted.pull, fitted.information, sd**2) + np.log(sd) - sd
-        )
-        spread = 1 / (fitted.information + sd[:, None] ** -2)
-        gap = (spread - 1 / (fitted.information + 1 / fitted.variance)) * fitted.pull
         constant = np.append(~self.indirect.varies_within, np.ones(len(slopes)))
-        level = rows.x[:, data.starts] * constant[:, None]  # what the average unit's rests on
-        kept = fitted.variance * fitted.information / (1 + fitted.variance * fitted.information)
-        se = np.sqrt(
-            weight @ (spread + gap**2) + kept**2 * (level * (fitted.covariance @ level)).sum(0)
-        )
-        effect = fitted.mean + traits @ slopes
-        effects = [effect, effect - Z * se, effect + Z * se]
-
+        ratio_se, rate_se = effect_errors(fitted, rows.x[:, data.starts] * constant[:, None])
+        effect, limits = fitted.mean + traits @ slopes, np.array([[0], [-Z], [Z]])
+        effects = effect + limits * ratio_se
         expected = data.by_unit(plain.means(beta)).clip(1e-12)
         ratio, lower, upper = (data.by_unit(plain.means(beta, u)) / expected for u in effects)
-        rates = self._direct(beta, np.array(effects))
+        rates = self._direct(beta, effect + limits * rate_se)
+        totals = pd.DataFrame({"events": self.observed, "size": data.by_unit(data.size)})
+        events, size = totals.groupby(data.peers).transform("sum").to_numpy().T
+        most = 1 if data.family == "binary" else None
         flag = np.where(data.n < FEWEST_RATED, "too few", self._flag(lower > 1, upper < 1))
         columns = {
             "random_effect": effect,
@@ -197,7 +191,7 @@ class Standardised:
             "pe_lower": lower,
             "pe_upper": upper,
             "pe_flag": flag,
-            "standardised_rate": ratio * data.y.sum() / data.size.sum(),
+            "standardised_rate": (ratio * events / size).clip(max=most),
             **dict(zip(["direct_rate", "direct_lower", "direct_upper"], rates, strict=True)),
         }
         summary = {
@@ -207,8 +201,10 @@ class Standardised:
         return Method(pd.DataFrame(columns), summary, fitted.converged)
 
     def _direct(self, beta: np.ndarray, effect: np.ndarray) -> np.ndarray:
-        """The rate if all patients went to a unit with this effect."""
+        """The rate if all patients went to a unit with this effect, and that of its peer group."""
         rows, total = self.indirect.rows, self.data.size.sum()
+        of_groups = beta * (np.arange(len(beta)) >= len(self.data.x))
+        beta, effect = beta - of_groups, effect + of_groups @ rows.x[:, self.data.starts]
         if rows.offset is not None:
             return np.exp(effect) * rows.means(beta).sum() / total
         # The rate is smooth in the effect, and patients with nearly the same risk can be pooled.

@@ -85,7 +85,7 @@ def _funnel(summary: dict[str, Any]) -> str:
         limits = "normal 99.8% limits for its mean residual"
     else:
         limits = "the 99.8% limits of the exact distribution of its count"
-    widened = "widened for" if summary["tau_squared"] > 0 else "which needed no widening for"
+    widened = "widened for" if summary["tau_squared"] > 0 else "not widened for"
     return (
         f"A unit was flagged if it lay outside {limits}, {widened} overdispersion "
         "(Spiegelhalter 2005)."

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from casemix.diagnostics.coefficients import ESTIMATED
+from casemix.diagnostics.smr import reliability_limits
 from casemix.reports.findings import first_names
 
 
@@ -51,9 +52,10 @@ def spread_sentences(summary: dict[str, Any]) -> list[str]:
 
 def smr_findings(summary: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
     findings = funnel_findings(summary, tables["units"])
+    lower, upper = reliability_limits(summary["reliability"], summary["n_units"])
     findings.append(
-        f"Reliability is {summary['reliability']:.2f}: that share of the ratios' variance is "
-        "differences between units, and the rest is chance."
+        f"Reliability is {summary['reliability']:.2f} (roughly {lower:.2f} to {upper:.2f}): that "
+        "share of the ratios' variance is differences between units, and the rest is chance."
     )
     if disputed := tables["methods"]["disagree"].sum():
         findings.append(f"The methods disagree about {disputed:,} of the units.")

@@ -58,10 +58,9 @@ def test_limits_rates_and_reliability_against_their_definitions(fit):
         drawn = rng.choice(rows, (2000, len(rows)))
         within.append(np.var(table.died.values[drawn].sum(1) / risk[drawn].sum(1)))
     n = units.n.to_numpy()
-    total = n @ (units.smr - np.average(units.smr, weights=n)) ** 2 / (n.sum() - n @ n / n.sum())
-    assert fit.summary["reliability"] == pytest.approx(
-        1 - np.average(within, weights=n - 1) / total, abs=0.005
-    )
+    mean_square = n @ (units.smr - np.average(units.smr, weights=n)) ** 2 / (len(n) - 1)
+    a_patient = np.average(np.array(within) * n**2 / (n - 1).clip(1), weights=n - 1)
+    assert fit.summary["reliability"] == pytest.approx(1 - a_patient / mean_square, abs=0.005)
 
 
 def alike(rng, units=400):
