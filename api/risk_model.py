@@ -15,7 +15,8 @@ from casemix.data.predictors import Predictors
 from casemix.data.risk_rows import RiskRows, prepare_risk
 from casemix.data.risk_spec import RiskSettings, RiskSpec
 from casemix.data.samples import no_event_labels
-from casemix.diagnostics.risk_checks import risk_cautions, rows_needed
+from casemix.diagnostics.held_out import HeldOut
+from casemix.diagnostics.risk_checks import risk_cautions, rows_needed, smallest_cell
 from casemix.diagnostics.risks import posterior_to_save
 from casemix.diagnostics.tables import moments, parameter_table
 from casemix.diagnostics.validation import APPARENT, CROSS_VALIDATED, VALIDATION
@@ -67,11 +68,13 @@ class RiskModel(Model, RiskSpec):
             no_event=no_event_labels(table, self.outcome),
             outcome_definition=table.source.frame.attrs.get("definitions", {}).get(self.outcome),
             group=self.group,
+            weights=self.weights,
             decimal=self.decimal,
             **found.posterior,
         )
         with shown.stage("Validating"):
-            tables, notes, unlike = self._judge(equation, rows, found.held_out)
+            held_out = HeldOut(rows.candidates.x, rows.fold, found.by_fold, found.coefficients)
+            tables, notes, unlike, cell = self._judge(equation, rows, held_out)
         tables |= found.tables | _term_tables(rows, found)
 
         performance = tables["performance"].query("by == 'all'")
@@ -85,7 +88,8 @@ class RiskModel(Model, RiskSpec):
             "n_folds": int(rows.fold.max()) + 1,
             "candidates": candidates,
             "terms": len(equation.terms),
-            "rows_needed": rows_needed(found.held_out, outcomes(rows.training), candidates),
+            "rows_needed": rows_needed(held_out.pooled, outcomes(rows.training), candidates),
+            "smallest_cell": cell,
         }
         verdict = found.verdict + Verdict(cautions=cautions)
         summary = new_summary("risk", self, verdict, started, **keys)
@@ -94,13 +98,13 @@ class RiskModel(Model, RiskSpec):
 
     @threadpool_limits.wrap(limits=1, user_api="blas")
     def _judge(
-        self, equation: Equation, rows: RiskRows, held_out: np.ndarray
-    ) -> tuple[Tables, list[str], list[str]]:
-        """The tables; and notes and cautions on what the validation rows needed guessing."""
+        self, equation: Equation, rows: RiskRows, held_out: HeldOut
+    ) -> tuple[Tables, list[str], list[str], int | None]:
+        """The tables; notes and cautions on guesses in the validation rows; `smallest_cell`."""
         own, training = rows.candidates.predictors, rows.training
         samples = {
             APPARENT: (own.log_odds(equation), replace(training, strata={})),
-            CROSS_VALIDATED: (held_out, training),
+            CROSS_VALIDATED: (held_out.pooled, training),
         }
         notes, unlike, judged, predictors = [], [], CROSS_VALIDATED, own
         if rows.validation:
@@ -108,18 +112,25 @@ class RiskModel(Model, RiskSpec):
             samples[VALIDATION] = (predictors.log_odds(equation), rows.validation)
             notes = [f"In the validation rows, {note}" for note in predictors.guesses.notes]
             unlike = [f"In the validation rows, {fault}" for fault in predictors.guesses.problems]
+        within = {CROSS_VALIDATED: held_out.of_subgroup}
         with ThreadPoolExecutor(CORES) as pool:
-            jobs = [pool.submit(judge, *samples[name], self, name) for name in reversed(samples)]
+            jobs = [
+                pool.submit(judge, *samples[name], self, name, within.get(name))
+                for name in reversed(samples)
+            ]
             singles = against_single_predictors(
                 equation, predictors, *samples[judged], self, judged
             )
-            return stacked([*(job.result() for job in reversed(jobs)), singles]), notes, unlike
+            tables = stacked([*(job.result() for job in reversed(jobs)), singles])
+        del samples[CROSS_VALIDATED]
+        cells = [smallest_cell(eta, sample.y) for eta, sample in samples.values()]
+        return tables, notes, unlike, min(filter(None, cells), default=None)
 
 
 @dataclass(frozen=True)
 class _Found:
     coefficients: np.ndarray  # (1 + P,)
-    held_out: np.ndarray
+    by_fold: np.ndarray  # (folds, 1 + P)
     verdict: Verdict
     facts: dict[str, Any]
     tables: Tables
@@ -151,7 +162,7 @@ def _lasso(rows: RiskRows, settings: RiskSettings, progress: Progress) -> _Found
     }
     return _Found(
         path.coefficients[path.chosen],
-        path.held_out,
+        path.by_fold,
         Verdict([] if path.converged else [NOT_CONVERGED]),
         {
             "lambda": float(path.lambdas[path.chosen]),
@@ -172,7 +183,7 @@ def _bayes(rows: RiskRows, settings: RiskSettings, progress: Progress) -> _Found
     statistics = drawn.mixing.sample_stats
     return _Found(
         spread.pop("mean"),
-        drawn.held_out,
+        drawn.by_fold,
         drawn.mixing.verdict,
         drawn.record | drawn.mixing.summary,
         {"parameters": parameter_table(drawn.posterior, drawn.mixing.by_variable)},

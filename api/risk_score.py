@@ -174,10 +174,18 @@ class RiskScore(Equation):
         same = outcome == self.outcome and "event" not in keys
         source = read_source(data, outcome, keys.get("sheet"))
         learnt: dict[str, Any] = {"event": {outcome: self.event}} if same and self.event else {}
-        if self.group and fold(self.group) in map(fold, source.frame):
-            learnt["group"] = self.group
+        for key, column in ("group", self.group), ("weights", self.weights):
+            if column and fold(column) in map(fold, source.frame):
+                learnt[key] = column
         spec = self._reading(JudgingSpec, learnt | keys, outcome)
         table = outcome_table(source, spec, outcome, spec.weights)
+        if self.weights and "weights" not in learnt | keys:
+            warnings.warn(
+                f"The model was fitted with the sampling weights {self.weights!r}, which "
+                f"{source.name} lacks, so its rows count alike. Name its own in `weights`, or say "
+                "weights=None.",
+                stacklevel=3,
+            )
         refuse_new_outcomes(table, outcome, self.no_event if same else [])
         return spec, Sample.of(table, outcome, spec), Predictors(table, self.columns)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,10 @@ def outcomes(sample: Sample) -> Outcomes:
     return Outcomes(sample.y, weight, sample.group)
 
 
-def judge(eta: np.ndarray, sample: Sample, spec: ValidationSpec, name: str) -> Tables:
-    return validation_tables(eta, outcomes(sample), sample.strata, spec.review, name)
+def judge(
+    eta: np.ndarray, sample: Sample, spec: ValidationSpec, name: str, of_subgroup: Any = None
+) -> Tables:
+    return validation_tables(eta, outcomes(sample), sample.strata, spec.review, name, of_subgroup)
 
 
 def against_single_predictors(

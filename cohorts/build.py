@@ -125,6 +125,8 @@ class Builder:
 
         def fingerprint(feature: Feature) -> str:
             own = feature.model_dump(exclude_defaults=True, exclude={"label"})
+            if feature.days_since and feature.thresholds:
+                own["without a row"] = "long ago"
             if not feature.patient:
                 clauses = self.sets.sets[feature.subject]
                 own[feature.measure] = [

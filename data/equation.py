@@ -63,6 +63,7 @@ class Equation(Spec):
     outcome_missing: Values = []
     outcome_definition: str | None = None  # a cohort's fingerprint of it
     group: str | None = None
+    weights: str | None = None
     decimal: Literal[".", ","] | None = None
     trained_on: list[str] = []  # tables' hashes, by which a figure is known to be apparent
     note: str | None = None

@@ -263,6 +263,10 @@ def _read_statistical(path: Path) -> pd.DataFrame:
     import pyreadstat  # slow to import, and seldom needed
 
     if path.suffix.lower() == ".dta":
-        return pyreadstat.read_dta(path, apply_value_formats=True)[0]
+        frame = pyreadstat.read_dta(path, apply_value_formats=True)[0]
+        # A label on a few values, such as "90 or over", does not make an age a category.
+        labels = {name: own.cat.categories for name, own in frame.select_dtypes("category").items()}
+        partly = [name for name, own in labels.items() if own.inferred_type != "string"]
+        return frame.astype(dict.fromkeys(partly, object))
     read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
     return read(path)[0]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from casemix.data.candidates import Candidates, learn_predictors, screen_candidates
 from casemix.data.cells import as_text, fold
+from casemix.data.column_names import PATIENT, words
 from casemix.data.errors import InputError, listing
 from casemix.data.folds import check_folds, check_lasso, stratified_folds, stratified_split
 from casemix.data.formula import SafeFormula, other_columns
@@ -56,15 +57,17 @@ def prepare_risk(spec: RiskSpec, settings: RiskSettings, data: Any, validation: 
                 "The validation table is the training table. Use `holdout` to split it."
             )
         refuse_new_outcomes(other, spec.outcome, no_event_labels(own, spec.outcome))
-        if spec.group and (shared := _shared_groups(other, own, spec.group).sum()):
-            cautions.append(
-                f"{shared:,} validation rows have a {spec.group} that is in the training rows too. "
-                "If these are the same patients, the validation flatters the model."
-            )
+    # Such rows stay. To take them out of training would leave it the patients who died or left.
+    if other and spec.group and (shared := _shared_groups(other, own, spec.group).sum()):
+        cautions.append(
+            f"{shared:,} validation rows have a {spec.group} that is in the training rows too. "
+            "If these are the same patients, the validation flatters the model for new ones."
+        )
     training = Sample.of(own, spec.outcome, spec)
     judged = None if other is None else Sample.of(other, spec.outcome, spec)
 
     formula, left_out = _formula(spec, settings, training, cautions)
+    cautions += [] if spec.group else _repeated_patients(table, left_out)
     for sample in filter(None, [training, judged]):
         for name in spec.compare_with:
             sample.table.numbers(name)
@@ -110,10 +113,6 @@ def _split(table: Table, spec: RiskSpec, rng: np.random.Generator) -> tuple[Tabl
     else:
         listed = [table.listed(n, values, "holdout") for n, values in (spec.holdout or {}).items()]
         held = np.all(listed, axis=0)
-        if spec.group:
-            both = _shared_groups(table, table.subset(held), spec.group) & ~held
-            table.remove(both, f"their {spec.group} is also in the held-out rows")
-            held = held[~both]
     if held.all() or not held.any():
         raise InputError("`holdout` must leave some rows to train on, and hold some out.")
     return table.subset(~held), table.subset(held)
@@ -154,12 +153,18 @@ def _formula(
                 f"{name} gives the outcome away, and was left out. Check that every other column "
                 "is known at the time of prediction, and `exclude` those that are not."
             )
-        if why == IDENTIFIER and not spec.group and table.column(name).dropna().duplicated().any():
-            cautions.append(
-                f"{name} repeats. If its rows are one patient's, cross-validation flatters the "
-                f'model until the study says group = "{name}".'
-            )
     return formula, left_out
+
+
+def _repeated_patients(table: Table, left_out: dict[str, str]) -> list[str]:
+    """Also by a column that the formula ignores, or the study excludes."""
+    return [
+        f"{name} repeats. If its rows are one patient's, cross-validation flatters the model "
+        f'until the study says group = "{name}".'
+        for name in table.frame.columns.drop_duplicates(keep=False)
+        if (left_out.get(name) == IDENTIFIER or PATIENT.search(words(name)))
+        and table.column(name).dropna().duplicated().any()
+    ]
 
 
 def _folds(training: Sample, folds: int | str, rng: np.random.Generator) -> np.ndarray:

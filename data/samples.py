@@ -92,6 +92,9 @@ def _strata(table: Table, name: str, *, band: bool) -> pd.Categorical:
                 )
             )
             names = [f"{own.min():g} to {own.max():g}" for _, own in bands]
+            if len(names) > 1:  # the lowest and the highest value may be one patient's
+                names[0] = f"up to {bands.max().iloc[0]:g}"
+                names[-1] = f"{bands.min().iloc[-1]:g} or more"
             labels = pd.Categorical.from_codes(bands.ngroup().fillna(-1).astype(int), names)
     if len(labels.categories) > MOST_LEVELS:
         raise InputError(

@@ -47,7 +47,9 @@ def calibration_line(eta: np.ndarray, seen: Outcomes, *, free_slope: bool) -> Li
     if fitted is None:
         return Line(np.nan, np.nan, np.nan)
     beta, covariance, risk = fitted
-    se = seen.standard_error(covariance[-1] @ x * weight * (seen.y - risk), covariance[-1, -1])
+    # Sampling weights are no counts of rows, as the model's own variance would take them to be.
+    least = 0 if seen.weighted else covariance[-1, -1]
+    se = seen.standard_error(covariance[-1] @ x * weight * (seen.y - risk), least)
     change = beta[1] if free_slope else 0.0
     return Line(float(beta[0] - change * centre), float(1 + change), se)
 
@@ -83,7 +85,11 @@ def smooth_calibration(eta: np.ndarray, seen: Outcomes) -> Smooth | None:
     x = np.array([np.ones(len(at)), at, *_spline(at, knots)][: len(at)])
     if (fitted := _logistic(x, at, rate, weight)) is None:
         return None
-    curve, reach = at + fitted[0] @ x, Z * np.sqrt(np.abs((fitted[1] @ x * x).sum(0)))
+    beta, covariance, risk = fitted
+    if seen.weighted:
+        residual = own * (seen.y - risk[used.cumsum()[bins] - 1])
+        covariance = covariance @ (x * np.bincount(bins, residual**2)[used]) @ x.T @ covariance
+    curve, reach = at + beta @ x, Z * np.sqrt(np.abs((covariance @ x * x).sum(0)))
     return Smooth(expit(at), expit(curve), expit(curve - reach), expit(curve + reach), weight)
 
 

@@ -28,6 +28,10 @@ class Outcomes:
         """The number of rows with the event or without it, whichever is less."""
         return min(events := int(self.cases.sum()), len(self.y) - events)
 
+    @cached_property
+    def weighted(self) -> bool:
+        return bool(np.ptp(self.weight))
+
     def mean(self, values: np.ndarray) -> float:
         return float(self.weight @ values / self.weight.sum())
 

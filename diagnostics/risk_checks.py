@@ -11,6 +11,7 @@ from casemix.diagnostics.validation import CROSS_VALIDATED
 ENOUGH_EVENTS = 100  # for a C-statistic and a calibration that are worth quoting
 TOO_GOOD = 0.97
 SHRINKAGE = 0.9
+FEW_RISKS = 16  # as from four flags
 
 
 def rows_needed(held_out: np.ndarray, seen: Outcomes, candidates: int) -> int | None:
@@ -21,6 +22,14 @@ def rows_needed(held_out: np.ndarray, seen: Outcomes, candidates: int) -> int | 
     if (cox_snell := -np.expm1(-2 * gain)) <= 0:
         return None
     return int(np.ceil(candidates / ((SHRINKAGE - 1) * np.log1p(-cox_snell / SHRINKAGE))))
+
+
+def smallest_cell(eta: np.ndarray, y: np.ndarray) -> int | None:
+    """A model with few distinct risks is a table of counts. This is its least above 0, or None."""
+    if len(np.unique(eta[:1000])) > FEW_RISKS or len(risks := np.unique(eta)) > FEW_RISKS:
+        return None
+    counts = np.bincount(2 * risks.searchsorted(eta) + (y == 1))
+    return int(counts[counts > 0].min())
 
 
 def risk_cautions(performance: pd.DataFrame, terms: int) -> list[str]:
@@ -46,7 +55,14 @@ def risk_cautions(performance: pd.DataFrame, terms: int) -> list[str]:
                 f"{100 * row.observed_risk:.3g}% had the event. Recalibrate the model before "
                 "quoting its risks to such patients."
             )
-        if terms and (row.slope_lower > 1.1 or row.slope_upper < 0.9):
+        if terms and row.sample != CROSS_VALIDATED and row.c_upper < 0.5:
+            cautions.append(
+                f"The {row.sample} risks rank patients backwards. Check that the outcome and the "
+                "predictors are coded as in the training rows, and until then do not use the model."
+            )
+        elif terms and row.c_lower <= 0.5:
+            cautions.append(f"The {row.sample} risks may rank patients no better than chance.")
+        elif terms and (row.slope_lower > 1.1 or row.slope_upper < 0.9):
             fault = "close together" if row.calibration_slope > 1 else "far apart"
             cautions.append(
                 f"The {row.sample} risks lie too {fault} (calibration slope "

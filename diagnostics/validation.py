@@ -1,7 +1,7 @@
 """Tables that judge predicted risks against outcomes, for everyone and within subgroups."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,18 @@ def validation_tables(
     strata: Mapping[str, pd.Categorical],
     review: list[float],
     sample: str,
+    of_subgroup: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[str, pd.DataFrame]:
-    """`eta` is each row's log-odds. `review` holds shares under 1, and numbers of patients."""
+    """`eta` is each row's log-odds. `review` holds shares under 1, and numbers of patients.
+
+    `of_subgroup` gives the log-odds of some rows, if they are not simply those in `eta`.
+    """
+    of_subgroup = of_subgroup or eta.take
     rate = seen.mean(seen.y)
     odds = rate / (1 - rate) * np.geomspace(1 / 8, 64, 46)  # thresholds follow the event rate
     found = defaultdict(list)
     for by, level, rows in _subgroups(strata):
-        own, outcomes = (eta, seen) if rows is None else (eta[rows], seen[rows])
+        own, outcomes = (eta, seen) if rows is None else (of_subgroup(rows), seen[rows])
         for name, columns in _judge(own, outcomes, review, odds / (1 + odds), rows is None).items():
             found[name].append(pd.DataFrame({"sample": sample, "by": by, "level": level} | columns))
     empty = pd.DataFrame(columns=["sample", "by", "level"], dtype="str")

@@ -92,11 +92,6 @@ class Blocks:
         """(1 + folds, 1 + P): of the stored columns in each fit's rows; 0 where one is constant."""
         return self._sd() / np.append(1, self.scale)
 
-    @property
-    def mean(self) -> np.ndarray:
-        """(1 + P,) of the stored columns."""
-        return self._sums[0, 1] / self.total[0] / np.append(1, self.scale)
-
     def natural(self, coefficients: np.ndarray) -> np.ndarray:
         """Coefficients (…, 1 + P) in the data's own units."""
         slopes = coefficients[..., 1:] / self.scale
@@ -159,17 +154,6 @@ class Blocks:
             return rooted.T @ rooted if self.dense else (rooted.T.tocsr() @ rooted).toarray()
 
         return self.without_each_fold(self.each(of_block), dtype)
-
-    def held_out(self, coefficients: np.ndarray, level: float) -> np.ndarray:
-        """Each row's log-odds by the coefficients (folds, 1 + P) that were fitted without it.
-
-        Every fold's fit is moved to one mean `level`. Otherwise a fold with many events, whose fit
-        has seen few, would rank below the others.
-        """
-        slopes, eta = coefficients * (np.arange(self.size) > 0), np.empty(len(self.y))
-        for block, own in self.each(lambda b: b.x @ slopes[b.fold]):
-            eta[block.rows] = own
-        return eta * (1 - 2 * self.y) - (slopes @ self.mean)[self.fold] + level
 
 
 def _scale_rows(x: Any, factor: np.ndarray) -> Any:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 from threadpoolctl import threadpool_limits
 
 from casemix.data.errors import InputError
@@ -34,7 +35,7 @@ class LassoPath:
     cv_se: np.ndarray
     best: int
     chosen: int  # by the standard-error rule
-    held_out: np.ndarray  # (N,) each row's log-odds at the chosen λ, fitted without its fold
+    by_fold: np.ndarray  # (folds, 1 + P) the coefficients at the chosen λ, without each fold
     converged: bool
 
     @property
@@ -62,22 +63,42 @@ def cross_validated_path(
             solutions, explained = _follow(fits, grid, settings.lambdas is None, progress)
         lambdas = grid[: len(solutions)]
 
-        by_fold = _held_out_measure(rows, solutions[:, 1:], settings.measure)
-        share = np.bincount(fold, rows.weight) / rows.total[0]
-        cv_mean = share @ by_fold
-        cv_se = np.sqrt(share @ (by_fold - cv_mean) ** 2 / (len(share) - 1))
-        error = -cv_mean if settings.measure == "auc" else cv_mean
-        best = int(error.argmin())
-        chosen = int(np.argmax(error <= error[best] + settings.se_rule * cv_se[best]))
+        measured = _held_out_measure(rows, solutions[:, 1:], settings.measure)
+        cv_mean, cv_se, best, chosen = _choose(measured, rows, settings)
 
         solutions[chosen, 0] = fits.polish(lambdas[chosen], solutions[chosen, 0])
         if settings.alpha >= 1e-3:  # rounding must not let the first term in early
             solutions[lambdas > largest * (1 - 1e-5), 0] = null
-        held_out = rows.held_out(solutions[chosen, 1:], rows.mean @ solutions[chosen, 0])
-    coefficients = rows.natural(solutions[:, 0])
+    coefficients, by_fold = rows.natural(solutions[:, 0]), rows.natural(solutions[chosen, 1:])
     return LassoPath(
-        lambdas, coefficients, explained, cv_mean, cv_se, best, chosen, held_out, fits.converged
+        lambdas, coefficients, explained, cv_mean, cv_se, best, chosen, by_fold, fits.converged
     )
+
+
+def _choose(
+    measured: np.ndarray, rows: Blocks, settings: LassoSettings
+) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """The mean of the measure (folds, L), its standard error, the best λ and the chosen one."""
+    share = np.bincount(rows.fold, rows.weight) / rows.total[0]
+
+    def standard_error(values: np.ndarray) -> np.ndarray:
+        return np.sqrt(share @ (values - share @ values) ** 2 / (len(share) - 1))
+
+    mean, se = share @ measured, standard_error(measured)
+    error = -mean if settings.measure == "auc" else mean
+    best = int(error.argmin())
+    margin = se[best]
+    if settings.measure != "auc" and _event_rates_differ(rows):
+        # As among sites. Their losses differ at every λ alike, which says nothing about λ.
+        margin = standard_error(measured - measured[:, [best]])
+    return mean, se, best, int(np.argmax(error <= error[best] + settings.se_rule * margin))
+
+
+def _event_rates_differ(rows: Blocks) -> bool:
+    """By more than those of random folds would."""
+    expected = np.bincount(rows.fold) * (rate := rows.y.mean())
+    chi_squared = ((np.bincount(rows.fold, rows.y) - expected) ** 2 / expected).sum() / (1 - rate)
+    return bool(chdtrc(rows.n_folds - 1, chi_squared) < 0.001)
 
 
 def _grid(largest: float, shape: tuple[int, int], settings: LassoSettings) -> np.ndarray:

@@ -36,7 +36,7 @@ ROUGH_SD = 0.25  # of the normal prior that places the first summary
 class RiskDraws:
     posterior: xr.Dataset  # `coefficient`, on the data's own scale, and `tau`
     mixing: Mixing
-    held_out: np.ndarray  # each row's mean log-odds, sampled without its fold
+    by_fold: np.ndarray  # (folds, 1 + P) the mean coefficients, sampled without each fold
     record: dict[str, Any]
 
 
@@ -108,7 +108,6 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
 
         with progress.stage("Sampling without each fold", blocks.n_folds * request.iterations):
             means = np.array([without_fold(k) for k in range(blocks.n_folds)])
-        held_out = blocks.held_out(means, blocks.mean @ run.kept["beta"].mean((0, 1)))
     record = {
         "draws": run.kept["tau"].shape[1],
         "target_accept": run.target_accept,
@@ -118,7 +117,7 @@ def sample_risk_model(rows: RiskRows, settings: RiskSettings, progress: Progress
         "weight_efficiency": run.weights.efficiency,
         **device,
     }
-    return RiskDraws(*converged, held_out, record)
+    return RiskDraws(*converged, blocks.natural(means), record)
 
 
 def _rough_expansion(blocks: Blocks) -> Expansion:

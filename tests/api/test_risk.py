@@ -68,9 +68,9 @@ def test_nothing_is_learnt_from_the_held_out_rows():
     first, second = model.fit(table), model.fit(changed)
     assert first.model.terms == second.model.terms
     assert first.model.columns == second.model.columns
-    on_both_sides = table.patient[:3000].isin(table.patient[3000:]).sum()
-    assert first.summary["training_rows"] == 3000 - on_both_sides
-    assert sum(first.summary["rows_set_aside"].values()) == on_both_sides
+    on_both_sides = table.patient[3000:].isin(table.patient[:3000]).sum()
+    assert first.summary["training_rows"] == 3000
+    assert f"{on_both_sides:,} validation rows have a patient" in first.summary["cautions"][0]
 
 
 @pytest.mark.parametrize("groups", [40, 3000])

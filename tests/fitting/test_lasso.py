@@ -84,12 +84,8 @@ def test_held_out_predictions_are_those_of_separate_fits():
     x, rest = table.iloc[:, :24].to_numpy(), (table.fold != 3).to_numpy()
     whole = cm.cv_lasso(x, table.y, folds=table.fold)
     alone = cm.cv_lasso(x[rest], table.y[rest], lambdas=[whole.lambdas[whole.chosen]])
-    own, final = (
-        b[0] + x @ b[1:] for b in (alone.coefficients[0], whole.coefficients[whole.chosen])
-    )
-    np.testing.assert_allclose(
-        whole.held_out[~rest], (own - own.mean() + final.mean())[~rest], atol=2e-3
-    )
+    fits = whole.by_fold[sorted(table.fold.unique()).index(3)], alone.coefficients[0]
+    np.testing.assert_allclose(*(b[0] + x[~rest] @ b[1:] for b in fits), atol=2e-3)
 
 
 def test_folds_without_events():
