@@ -32,6 +32,12 @@ if TYPE_CHECKING:
 
     from casemix.fitting.factor import FactorDraws
 
+ENOUGH_UNITS = 6
+FEW_UNITS = (
+    "So few units hardly fix the average and the spread, so even a gross outlier may not differ "
+    'clearly from the average. Compare the units\' ranks, or use model = "smr".'
+)
+
 
 class FactorModel(Model, FactorSpec):
     """Quality scores and ranks of providers over time, from several outcomes at once.
@@ -138,6 +144,7 @@ def _verdict(panel: Panel, draws: "FactorDraws", known: xr.Dataset) -> Verdict:
     misfits = panel.observations.misfit_messages
     return (
         Verdict(misfits(gross=True), misfits(gross=False))
+        + Verdict(cautions=[FEW_UNITS] * (len(panel.units) < ENOUGH_UNITS))
         + outlying_cells(draws.eta["mean"], draws.eta["sd"])
         + switching(loading)
         + contradicted_signs(loading, known["signs"])

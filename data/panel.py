@@ -35,6 +35,8 @@ class DiscreteRows:
     correlation: float = 0.0  # probit: a generous bound, which sets the quadrature
     offset: np.ndarray | None = None  # (C, n) of the linear predictor
     suppression: Suppression | None = None  # under it, a censored count is -1
+    exposure_power: float = 0.0  # negative binomial: p and ē, as in `data.dispersion`
+    mean_exposure: float = 1.0
 
     @classmethod
     def chunked(
@@ -145,6 +147,8 @@ class Measure:
     scale: float  # what counts as 1: a patient's standard deviation, or 1 on a link scale
     spread: float  # of the cells' crude results, noise included
     level_sd: float  # how far a period's level may be from the centre
+    exposure_power: float = 0.0  # of a patient's count: p and ē, as in `data.dispersion`
+    mean_exposure: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from casemix.data.dispersion import exposure_power
 from casemix.data.errors import InputError, listing
 from casemix.data.factor_spec import Outcomes
 from casemix.data.outcomes import heavy_tails, two_by_two, unmodelled_dependence
@@ -54,7 +55,10 @@ class Patients:
                 parts.append(self._discrete(group.binary))
             elif group.continuous:
                 parts.append(self._normal_block(group.continuous, measures))
-            parts += [self._discrete([name]) for name in group.count]
+            for name in group.count:
+                own = measures[self._positions([name]).item()]
+                rows = replace(self._discrete([name]), exposure_power=own.exposure_power)
+                parts.append(replace(rows, mean_exposure=own.mean_exposure))
         total, size = np.zeros((2, len(measures), *self.shape))
         for index, (name, y) in enumerate(self.outcomes.items()):
             total[index] = self._by_cell(np.nan_to_num(y))
@@ -99,7 +103,8 @@ class Patients:
             slope = np.exp(-(ndtri(mean) ** 2) / 2) / np.sqrt(2 * np.pi)
             measure = Measure(name, "probit", ndtri(mean), 1, min(spread / slope, 1), 2.5)
         elif group.count:
-            measure = Measure(name, "log", np.log(mean), 1, min(spread / mean, 1), 2.5)
+            bursts = exposure_power(y, exposure, cell, x), exposure.mean()
+            measure = Measure(name, "log", np.log(mean), 1, min(spread / mean, 1), 2.5, *bursts)
         else:
             measure = Measure(name, "identity", mean, y.std(), spread, 2.5 * y.std())
         return measure, within, (crude_spread(0 * noise, noise) / spread) ** 2

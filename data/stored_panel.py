@@ -10,7 +10,15 @@ from casemix.data.errors import InputError
 from casemix.data.factor_spec import FactorSpec
 from casemix.data.panel import Design, Measure, NormalEstimates, Observations, Panel
 
-MEASURE_FIELDS = ["link", "centre", "scale", "spread", "level_sd"]
+MEASURE_FIELDS = [
+    "link",
+    "centre",
+    "scale",
+    "spread",
+    "level_sd",
+    "exposure_power",
+    "mean_exposure",
+]
 CELLS = ["period", "unit"]
 
 
@@ -78,13 +86,12 @@ def stored_panel(idata: xr.DataTree) -> Panel:
         for i in range(len(stored))
     ]
     crude = known["crude"].to_numpy()
-    fields = zip(
-        *(known[name].values.tolist() for name in ["measure", *MEASURE_FIELDS]), strict=True
-    )
+    fields = known[[name for name in MEASURE_FIELDS if name in known]].to_dataframe()
+    measures = [Measure(name, **own) for name, own in fields.to_dict("index").items()]
     casemix, traits = (json.loads(known.attrs[key]) for key in ("casemix", "unit_covariates"))
     seen, units = ~np.isnan(crude), known.get_index("unit")
     return Panel(
-        Observations([Measure(*row) for row in fields], list(parts), seen, crude, coding=casemix),
+        Observations(measures, list(parts), seen, crude, coding=casemix),
         units,
         known.get_index("period"),
         known["time"].to_numpy(),

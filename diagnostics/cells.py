@@ -49,6 +49,8 @@ class Counts:
         self._offset = np.einsum("ckp,pcn->kcn", slopes[rows.stratum], rows.x)[:, real]
         self._offset += 0 if rows.offset is None else rows.offset[real]
         self._shape, self._weight = shape[stratum], rows.weight[real].astype(int)
+        if rows.exposure_power:
+            self._shape *= (rows.mean_exposure / rows.size[real]) ** rows.exposure_power
         y, self._bounded = rows.y[:, real], rows.family in ("probit", "binomial")
         self._size = rows.size[real] * self._weight * (y != 0 if rows.family == "probit" else 1)
         self._size = np.broadcast_to(self._size, y.shape)

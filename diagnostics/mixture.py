@@ -111,6 +111,18 @@ class Mixture:
         return self._posterior.sum(1)[self._unit_order].T
 
     @property
+    def smoothed_class_probabilities(self) -> np.ndarray:
+        """For a maximum likelihood, where a trait that separates the classes makes one certain.
+
+        Each class's share gets one more unit, so that a unit's own patients keep a say.
+        """
+        if not self.parts.unit_slope.size:
+            return self.class_probabilities
+        smoothed = np.logaddexp(self.parts.log_share, -np.log(len(self.data.n)))
+        joint = np.logaddexp.reduce(self.parts.log_joint, axis=1) - self.parts.log_share + smoothed
+        return _softmax(joint, axis=0)[self._unit_order].T
+
+    @property
     def at_outer_nodes(self) -> float:
         """The most of any unit's posterior at the ends of its quadrature, which should be bare."""
         return float(self._posterior[:, [0, -1]].sum((0, 1)).max())
@@ -202,13 +214,25 @@ class Mixture:
         )
         return 1.0 * (time < end), np.minimum(time, end).clip(1e-9 * data.size.min())
 
-    def heterogeneity(self, data: Regression) -> float:
-        """A z-score for residuals that add up within units, beyond what the unit level explains."""
-        eta, shape = self.parts.coefficient @ data.x, self.parts.shape[:, None]
+    def _in_own_units(self, data: Regression) -> tuple[np.ndarray, np.ndarray]:
+        """Each patient's linear predictor in each class, and the classes' mix; both (C, N)."""
+        eta = self.parts.coefficient @ data.x
         location = np.einsum("tki,tkci->ci", self._posterior, self._location)
-        mix = _softmax(location, axis=0).repeat(data.n, axis=1)
         if len(location) == 1:
             eta += location.repeat(data.n, axis=1)
+        return eta, _softmax(location, axis=0).repeat(data.n, axis=1)
+
+    def excess_dispersion(self) -> float:
+        """Of counts: their variance, over that of this mixture of Poissons."""
+        eta, mix = self._in_own_units(self.data)
+        by_class = self.data.size * self.population.mean(eta, self.parts.shape)
+        mean = (mix * by_class).sum(0)
+        variance = mean + (mix * (by_class - mean) ** 2).sum(0)
+        return float(((self.data.y - mean) ** 2).sum() / variance.sum())
+
+    def heterogeneity(self, data: Regression) -> float:
+        """A z-score for residuals that add up within units, beyond what the unit level explains."""
+        (eta, mix), shape = self._in_own_units(data), self.parts.shape[:, None]
         if data.family == "survival":
             hazard = self.population.cumulative_hazard(eta, shape, data.size)
             residual = data.y + logsumexp(-hazard, b=mix, axis=0)

@@ -110,6 +110,16 @@ def funnel(
     return table, spread
 
 
+def heterogeneity(residual: np.ndarray, variance: np.ndarray) -> tuple[float, float]:
+    """The p-value and z-score of the units' squared residuals, by Satterthwaite's χ²."""
+    share = variance / variance.sum()
+    total = ((residual - share * residual.sum()) ** 2).sum() / variance.sum()
+    mean = 1 - share @ share
+    half_variance = share @ share - 2 * (share**3).sum() + (share @ share) ** 2
+    p = stats.chi2.sf(total * mean / half_variance, mean**2 / half_variance)
+    return float(p), float((total - mean) / np.sqrt(2 * half_variance))
+
+
 def z_score(exact: Exact, ties: float = 1) -> np.ndarray:
     """Positive for more events than expected. Counting `ties` as half gives the mid-p value's."""
     below, above = exact.below + ties * exact.equal, exact.above + ties * exact.equal

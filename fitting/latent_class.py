@@ -31,6 +31,7 @@ from casemix.fitting.standardise import Standardised
 LEVEL = 0.05  # of the test that all units are alike
 FAILURES_ALLOWED = 0.1
 UNEXPLAINED_ALLOWED = 0.5  # two classes leave about a third of a normal spread unexplained
+EXCESS_ALLOWED = 1.5  # of counts' variance; it would turn a class probability of 0.88 into 0.95
 MORE_FLEXIBLE = (
     'Try more unit classes or unit_effect = "both", or patient_classes = 1 if units differ in more '
     "than their mix of classes"
@@ -91,7 +92,12 @@ def _analyse(
     found = (_bootstraps if settings.method == "ml" else _posterior)(fit, settings, progress)
 
     alike = fit.test_of_no_difference() if structure.has_unit_level else None
-    differ = alike is not None and alike.p_value < LEVEL
+    # The classes can mistake a wrong law of the outcome for quality, where units differ in casemix
+    # or exposure. So the units' plain totals must agree.
+    everyone = standardised.without_peer_groups()
+    p_totals, in_totals = everyone.left_by(0 * data.n)
+    p_alike = alike and max(alike.p_value, p_totals)
+    differ = p_alike is not None and p_alike < LEVEL
     left = fit.test_of_unit_level() if differ else None
     tests = {"no difference": alike, "unit level": left}
     replicates = found.replicates | {name: t.replicates for name, t in tests.items() if t}
@@ -99,7 +105,7 @@ def _analyse(
     verdict = fit.verdict(units_differ=differ) if settings.method == "ml" else found.verdict
     doubts = {
         "patient classes": fit.doubts_about_patient_classes(),
-        "unit classes": _doubts_about_unit_classes(found, differ=differ),
+        "unit classes": _doubts_about_unit_classes(fit, found, differ=differ),
     }
     parameters = found.parameters.copy()
     for what, names in [("patient", classes.OF_PATIENT_CLASSES), ("unit", classes.OF_UNIT_CLASSES)]:
@@ -108,7 +114,7 @@ def _analyse(
     blanked = parameters.assign(**withheld(parameters.filter(regex="mean$|sd|lower|upper|status")))
 
     among_peers = among_all = standardised.effect_draws(settings.seed)
-    if differ and (everyone := standardised.without_peer_groups()) is not standardised:
+    if differ and everyone is not standardised:
         among_all = everyone.effect_draws(settings.seed)
     classified = not doubts["unit classes"]
     by_model = unit_columns(data, found.units, among_all, differ=differ, classified=classified)
@@ -125,11 +131,13 @@ def _analyse(
         tables["modal_classes"] = classes.modal_class_table(data, fit.patient_probabilities)
     if not structure.has_unit_level:
         tables["units"].loc[:, list(by_model)] = np.nan
-    if alike and left and left.p_value < LEVEL / 2:
-        verdict += _unexplained(alike, left)
+    if alike and left:
+        p_left, left_in_totals = everyone.left_by(found.units.effect)
+        missed = p_left < LEVEL / 2 and left_in_totals > UNEXPLAINED_ALLOWED * in_totals
+        verdict += _unexplained(alike, left, missed_in_totals=missed)
     summary = fit.criteria() | found.summary
     summary |= {
-        "p_no_difference": alike and alike.p_value,
+        "p_no_difference": p_alike,
         "p_unit_level": left and left.p_value,
         "units_differ": differ,
         "widened": differ,
@@ -142,8 +150,9 @@ def _analyse(
     return Analysis(tables, summary, verdict + _failures(replicates), found.groups)
 
 
-def _unexplained(alike: Test, left: Test) -> Verdict:
-    if left.statistic > UNEXPLAINED_ALLOWED * alike.statistic:
+def _unexplained(alike: Test, left: Test, *, missed_in_totals: bool) -> Verdict:
+    some = left.p_value < LEVEL / 2
+    if missed_in_totals or (some and left.statistic > UNEXPLAINED_ALLOWED * alike.statistic):
         problem = (
             "The model misses most of how the units differ, so its effects and ranks are wrong."
         )
@@ -152,7 +161,7 @@ def _unexplained(alike: Test, left: Test) -> Verdict:
         f"The units differ more than the model explains (p = {left.p_value:.3f}). Any intervals "
         f"allow for that, but the effects themselves do not. {MORE_FLEXIBLE}."
     )
-    return Verdict(cautions=[caution])
+    return Verdict(cautions=[caution] * some)
 
 
 def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progress) -> Inference:
@@ -175,7 +184,7 @@ def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progre
         parameters,
         UnitEffects(
             mixture.effect,
-            mixture.class_probabilities,
+            mixture.smoothed_class_probabilities,
             np.reshape(draws, (-1, len(data.n))),
             np.reshape([r.effect for r in resamples], (-1, len(data.n))),
             np.reshape([r.p_best_class for r in resamples], (-1, len(data.n))),
@@ -218,11 +227,13 @@ def _posterior(fit: MixtureFit, settings: LatentClassSettings, progress: Progres
     )
 
 
-def _doubts_about_unit_classes(found: Inference, *, differ: bool) -> list[str]:
+def _doubts_about_unit_classes(fit: MixtureFit, found: Inference, *, differ: bool) -> list[str]:
     if (count := found.units.p_class.shape[1]) == 1:
         return []
     if not differ:
         return ["the units do not differ by more than chance"]
+    if fit.data.family == "count" and (excess := fit.mixture.excess_dispersion()) > EXCESS_ALLOWED:
+        return [f"the counts vary {excess:.1f} times as much as the patient classes allow"]
     means = found.parameters.query("variable == 'unit_class_mean'").sort_values("mean")
     overlap = means["upper"].to_numpy()[:-1] > means["lower"].to_numpy()[1:]
     # That there are two classes at least, the test of no difference has shown.

@@ -54,7 +54,8 @@ class Bootstrap:
 
         def result(point: np.ndarray, rows: list) -> Resample:
             found = self.mixture(point, rows, fitted)
-            return Resample(found.quantities(), found.effect, found.class_probabilities[:, 0])
+            p_best = found.smoothed_class_probabilities[:, 0]
+            return Resample(found.quantities(), found.effect, p_best)
 
         return Replicate(_resampled(self.likelihood.data, self.seed, number), result)
 

@@ -1,11 +1,13 @@
 """The standard ways to compare units on one outcome, each from its own regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orth
 from scipy.optimize import nnls
 from scipy.special import expit, logit, ndtri
 
@@ -53,7 +55,16 @@ class Standardised:
 
     def _flag(self, high: Any, low: Any) -> np.ndarray:
         flag = smr.flag(high, low, higher_is_better=self.data.higher_is_better)
-        return smr.unless_alone(flag, self.data.peers)
+        return smr.unless_alone(flag, self._peers)
+
+    @cached_property
+    def _peers(self) -> np.ndarray:
+        """A unit that the formula's terms single out is in a group of its own."""
+        group, constant = pd.factorize(self.data.peers)[0], ~self.indirect.varies_within
+        if not constant[1 : len(self.data.x)].any():
+            return group
+        leverage = (orth(self.indirect.rows.x[:, self.data.starts][constant].T) ** 2).sum(1)
+        return np.where(leverage > 1 - 1e-8, -1 - np.arange(len(group)), group)
 
     def _exact(self, means: np.ndarray) -> Exact:
         if self.data.family == "binary":
@@ -99,7 +110,10 @@ class Standardised:
             return (self.dispersion * self.indirect.fitted.sums.information).clip(1e-12)
         difference = (self.observed - self.expected) / data.n
         within = data.y - self.indirect.means - difference.repeat(data.n)
-        return within @ within / (len(within) - len(data.n)) * data.n
+        # Amounts such as days vary more among the patients who are expected to have more.
+        powers = np.vander((self.indirect.means - data.y.mean()) / data.y.std(), 3)
+        square = (powers @ np.linalg.lstsq(powers, within**2)[0]).clip(within.var() / 10)
+        return data.by_unit(square) * len(within) / (len(within) - len(data.n))
 
     def ratios(self) -> Method:
         data, observed, means = self.data, self.observed, self.indirect.means
@@ -215,6 +229,20 @@ class Standardised:
         rate = rows.moments(grid[:, None] + centre)[0] @ count[count > 0] / total
         return np.exp(np.interp(effect, grid, np.log(rate)))
 
+    def _on_link_scale(self) -> tuple[Callable, Callable, np.ndarray]:
+        """The link, its inverse, and each unit's expected mean."""
+        binary = self.data.family == "binary"
+        mean = (self.expected / self.data.n).clip(1e-9, 1 - 1e-9 if binary else None)
+        return (logit, expit, mean) if binary else (np.log, np.exp, mean)
+
+    def left_by(self, effect: np.ndarray) -> tuple[float, float]:
+        """`smr.heterogeneity` of the units' totals, about what these effects would make them."""
+        moved = self.expected + self.data.n * effect
+        if self.data.family != "continuous":
+            link, inverse, mean = self._on_link_scale()
+            moved = self.data.n * inverse(link(mean) + effect)
+        return smr.heterogeneity(self.observed - moved, self.variance)
+
     def effect_draws(self, seed: int) -> np.ndarray:
         """Under any spread. An effect shifts the link of a unit's mean, from the average unit's."""
         n, observed, binary = self.data.n, self.observed, self.data.family == "binary"
@@ -223,8 +251,7 @@ class Standardised:
             return drawn - np.average(drawn, 1, n, keepdims=True)
 
         # A binomial or a Poisson total, whose likelihood is scaled to give it the right variance.
-        link, inverse = (logit, expit) if binary else (np.log, np.exp)
-        mean = (self.expected / n).clip(1e-9, 1 - 1e-9 if binary else None)
+        link, inverse, mean = self._on_link_scale()
         dispersion = (self.variance / (n * mean * (1 - binary * mean))).clip(0.05)
 
         def log_likelihood(effect: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 from scipy.special import gammaln, roots_hermitenorm, roots_legendre, xlogy
 
 from casemix.data.panel import DiscreteRows
-from casemix.models.terms import Tensor
+from casemix.models.terms import Tensor, data
 
 FAR = 20.0  # Φ(-FAR) is 1e-89: nothing in practice, yet its derivatives do not underflow
 
@@ -25,6 +25,8 @@ def log_kernel(rows: DiscreteRows, xi: Tensor, shape: Tensor, y: Tensor, size: T
         case "binomial":  # y ~ Binomial(size, logit⁻¹ ξ)
             return _count(rows, xi[0], y[0], size, log_zero=-size * pt.softplus(xi[0]))
         case "negative_binomial":
+            if rows.exposure_power:
+                shape = shape * (data([rows.mean_exposure]) / size) ** rows.exposure_power
             return _negative_binomial(xi[0] + pt.log(size), shape, y[0])
         case "probit":  # its shape is log(1 + τ²), in which it is nearly quadratic
             return _probit(xi, -pt.expm1(-shape), y, len(rows.measures), rows.correlation)

@@ -23,7 +23,8 @@ def first_names(rows: pd.DataFrame) -> str:
 
 
 def extremes(best: pd.DataFrame, worst: pd.DataFrame) -> str:
-    sides = {"Best": first_names(best), "Worst": first_names(worst)}
+    among = " of all groups" * ("peer_group" in best)
+    sides = {f"Best{among}": first_names(best), f"Worst{among}": first_names(worst)}
     return "".join(f" {word}: {names}." for word, names in sides.items() if names)
 
 
@@ -47,6 +48,8 @@ def factor_findings(scores: pd.DataFrame) -> list[str]:
         text += extremes(above, below)
         if "status" in scores:
             own = scores[(scores["factor"] == factor) & (scores["period"] == last)]
+            if several and (absent := (own["status"] == "no data").sum()):
+                text += f" The average includes {absent:,} more, by their other periods."
             if unrated := (own["status"] == "not rated").sum():
                 text += f" Another {unrated:,} have too few events expected to be rated."
         findings.append(text)
