@@ -11,6 +11,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from casemix.data.equation import Equation
+from casemix.data.folds import event_rates_differ
 from casemix.data.predictors import Predictors
 from casemix.data.risk_rows import RiskRows, prepare_risk
 from casemix.data.risk_spec import RiskSettings, RiskSpec
@@ -102,9 +103,10 @@ class RiskModel(Model, RiskSpec):
     ) -> tuple[Tables, list[str], list[str], int | None]:
         """The tables; notes and cautions on guesses in the validation rows; `smallest_cell`."""
         own, training = rows.candidates.predictors, rows.training
+        cluster = rows.fold if event_rates_differ(training.y, rows.fold) else training.group
         samples = {
             APPARENT: (own.log_odds(equation), replace(training, strata={})),
-            CROSS_VALIDATED: (held_out.pooled, training),
+            CROSS_VALIDATED: (held_out.pooled, replace(training, group=cluster)),
         }
         notes, unlike, judged, predictors = [], [], CROSS_VALIDATED, own
         if rows.validation:

@@ -1,6 +1,7 @@
 """Folds and splits that are stratified by outcome, and keep a group's rows together."""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from casemix.data.errors import InputError
 from casemix.data.risk_spec import MOST_FOLDS
@@ -42,6 +43,13 @@ def stratified_split(
     """True for the rows of an evenly spaced `share` of the groups."""
     number, _, rows = _shuffled_groups(y, group, rng)
     return (np.diff(np.floor(rng.random() + share * np.arange(len(rows) + 1))) > 0)[number]
+
+
+def event_rates_differ(y: np.ndarray, fold: np.ndarray) -> bool:
+    """By more than those of random folds would, as where the folds are sites."""
+    expected = np.bincount(fold) * (rate := y.mean())
+    chi_squared = ((np.bincount(fold, y) - expected) ** 2 / expected).sum() / (1 - rate)
+    return bool(chdtrc(len(expected) - 1, chi_squared) < 0.001)
 
 
 def check_folds(y: np.ndarray, fold: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from scipy.special import entr, expit, logit, logsumexp, roots_hermitenorm
 
 from casemix.data.regression import Regression
 from casemix.diagnostics.any_spread import choice
+from casemix.diagnostics.smr import unit_weights
 
 POPULATION = 50_000  # at most so many patients, evenly spaced, stand for all
 QUANTILES = 200  # of the linear predictor stand for them where a unit shifts the intercept
@@ -238,10 +239,9 @@ class Mixture:
             residual = data.y + logsumexp(-hazard, b=mix, axis=0)
         else:
             residual = data.y - data.size * (mix * self.population.mean(eta, shape)).sum(0)
-        variance = data.by_unit(residual**2)
-        return float(
-            (data.by_unit(residual) ** 2 - variance).sum() / np.sqrt(2 * variance @ variance)
-        )
+        weight = unit_weights(variance := data.by_unit(residual**2))
+        excess = weight @ (data.by_unit(residual) ** 2 - variance)
+        return float(excess / np.sqrt(2 * weight**2 @ variance**2))
 
 
 def entropy_r_squared(probability: np.ndarray) -> float:

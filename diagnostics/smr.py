@@ -112,12 +112,16 @@ def funnel(
 
 def heterogeneity(residual: np.ndarray, variance: np.ndarray) -> tuple[float, float]:
     """The p-value and z-score of the units' squared residuals, by Satterthwaite's χ²."""
-    share = variance / variance.sum()
-    total = ((residual - share * residual.sum()) ** 2).sum() / variance.sum()
-    mean = 1 - share @ share
-    half_variance = share @ share - 2 * (share**3).sum() + (share @ share) ** 2
+    share, weight = variance / variance.sum(), unit_weights(variance)
+    total, own = weight @ (residual - share * residual.sum()) ** 2, weight * variance
+    mean, half_variance = own @ (1 - share), own**2 @ (1 - 2 * share) + (own @ share) ** 2
     p = stats.chi2.sf(total * mean / half_variance, mean**2 / half_variance)
     return float(p), float((total - mean) / np.sqrt(2 * half_variance))
+
+
+def unit_weights(variance: np.ndarray) -> np.ndarray:
+    """For squared residuals, so that neither a few large units nor the tiny ones drown the rest."""
+    return 1 / (variance + np.median(variance) + 1e-3 * variance.mean())
 
 
 def z_score(exact: Exact, ties: float = 1) -> np.ndarray:
@@ -145,21 +149,17 @@ def two_sided(z: np.ndarray) -> np.ndarray:
     return 2 * ndtr(-np.abs(z))
 
 
-def reliability(
-    measure: np.ndarray, variance: np.ndarray, n: np.ndarray
-) -> tuple[float, np.ndarray]:
+def reliability(measure: np.ndarray, size: np.ndarray, noise: float) -> tuple[float, np.ndarray]:
     """Inter-unit reliability (He et al. 2019), overall and at each unit's size.
 
-    `variance` is over resamples of a unit's patients, which understates it in a small unit. Pooling
-    it as a one-way analysis of variance does puts that right.
+    By chance alone, a unit's measure has the variance `noise` / `size`.
     """
-    n = n.astype(float)
-    typical = (n.sum() - n @ n / n.sum()) / (len(n) - 1)
-    total = n @ (measure - np.average(measure, weights=n)) ** 2 / (typical * (len(n) - 1))
-    within = n**2 @ variance / (typical * (n - 1).sum())
-    if (between := total - within) <= 0:
-        return 0.0, 0 * n
-    return float(between / total), between / (between + typical * within / n)
+    size = size.astype(float)
+    typical = (size.sum() - size @ size / size.sum()) / (len(size) - 1)
+    mean_square = size @ (measure - np.average(measure, weights=size)) ** 2 / (len(size) - 1)
+    if (between := (mean_square - noise) / typical) <= 0:
+        return 0.0, 0 * size
+    return float(1 - noise / mean_square), between / (between + noise / size)
 
 
 def reliability_limits(overall: float, n_units: int) -> np.ndarray:

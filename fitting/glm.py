@@ -220,14 +220,17 @@ def effect_errors(fitted: RandomIntercept, level: np.ndarray) -> np.ndarray:
     sd = np.geomspace(1e-3, 10, 400 if len(pull) < 10_000 else 60)
     spread = 1 / (information + sd[:, None] ** -2)
     kept, shrunk = spread * information, 1 / (information + 1 / fitted.variance)
-    # The more that units vary, the less they say of their level. As in REML, each of its terms
-    # then costs a degree of freedom, which matters among small peer groups.
-    vaguer = (shrunk @ information / fitted.variance) / (kept.sum(1) / sd**2)
+    precision, moved = shrunk * information / fitted.variance, fitted.covariance @ level
+    of_level = (level * moved).sum(0)
+    # As in REML, the level's terms cost degrees of freedom, which matters among small peer groups.
+    # Each unit gives up as much of its own as it has leverage.
     restricted = _variance_likelihood(pull, information, sd**2)
-    restricted += level.any(1).sum() * np.log(vaguer) / 2
+    restricted += np.log1p(sd[:, None] ** 2 * information) @ (precision * of_level).clip(max=1) / 2
     weight = softmax(restricted + np.log(sd) - sd)
     own = spread + ((spread - shrunk) * pull) ** 2
-    of_level = np.outer(vaguer, (level * (fitted.covariance @ level)).sum(0))
+    # The more that units vary, the less they say of their level.
+    growth = (moved * ((level * precision**2) @ level.T @ moved)).sum(0)
+    of_level = (of_level + np.outer(sd**2 - fitted.variance, growth)).clip(0)
     return np.sqrt([weight @ (own + share**2 * of_level) for share in (kept, 1 - kept)])
 
 

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 from threadpoolctl import threadpool_limits
 
 from casemix.data.errors import InputError
+from casemix.data.folds import event_rates_differ
 from casemix.data.risk_spec import LassoSettings
 from casemix.diagnostics.discrimination import Outcomes, concordance
 from casemix.fitting.blocks import Block, Blocks
@@ -88,17 +88,12 @@ def _choose(
     error = -mean if settings.measure == "auc" else mean
     best = int(error.argmin())
     margin = se[best]
-    if settings.measure != "auc" and _event_rates_differ(rows):
-        # As among sites. Their losses differ at every λ alike, which says nothing about λ.
-        margin = standard_error(measured - measured[:, [best]])
+    if settings.measure != "auc" and event_rates_differ(rows.y, rows.fold):
+        # As among sites. Their losses differ at every λ alike, which says nothing about λ. But a
+        # few sites' casemix can go with their rates by chance, so the gain must be a clear one.
+        paired = standard_error(measured - measured[:, [best]])
+        margin = paired if error[0] - error[best] > 2 * paired[0] else margin
     return mean, se, best, int(np.argmax(error <= error[best] + settings.se_rule * margin))
-
-
-def _event_rates_differ(rows: Blocks) -> bool:
-    """By more than those of random folds would."""
-    expected = np.bincount(rows.fold) * (rate := rows.y.mean())
-    chi_squared = ((np.bincount(rows.fold, rows.y) - expected) ** 2 / expected).sum() / (1 - rate)
-    return bool(chdtrc(rows.n_folds - 1, chi_squared) < 0.001)
 
 
 def _grid(largest: float, shape: tuple[int, int], settings: LassoSettings) -> np.ndarray:

@@ -233,7 +233,7 @@ def _doubts_about_unit_classes(fit: MixtureFit, found: Inference, *, differ: boo
     if not differ:
         return ["the units do not differ by more than chance"]
     if fit.data.family == "count" and (excess := fit.mixture.excess_dispersion()) > EXCESS_ALLOWED:
-        return [f"the counts vary {excess:.1f} times as much as the patient classes allow"]
+        return [f"the counts vary {excess:.1f} times as much as allowed, so add patient classes"]
     means = found.parameters.query("variable == 'unit_class_mean'").sort_values("mean")
     overlap = means["upper"].to_numpy()[:-1] > means["lower"].to_numpy()[1:]
     # That there are two classes at least, the test of no difference has shown.

@@ -127,8 +127,12 @@ class Standardised:
             observed, expected, self.variance, self.dispersion, exact, self._flag
         )
         ratio = observed / expected
-        noise = data.by_unit((data.y - ratio.repeat(data.n) * means) ** 2) / expected**2
-        overall, reliability = smr.reliability(ratio, noise, data.n)
+        if data.family == "binary":  # pooled within units, as in an analysis of variance
+            squares = data.by_unit((data.y - ratio.repeat(data.n) * means) ** 2)
+            size, noise = data.n, squares @ (data.n / expected) ** 2 / (data.n - 1).sum()
+        else:  # patients differ in exposure, so their number is no measure of size
+            size, noise = expected, self.dispersion.mean()
+        overall, reliability = smr.reliability(ratio, size, noise)
         table = table.join(ratios).assign(
             scaled_difference=(ratio - 1) / np.sqrt(data.n), reliability=reliability
         )

@@ -8,6 +8,8 @@ from casemix.diagnostics.coefficients import ESTIMATED
 from casemix.diagnostics.smr import reliability_limits
 from casemix.reports.findings import first_names
 
+ENOUGH_UNITS = 7  # to estimate overdispersion from
+
 
 def headline(model: str, summary: dict[str, Any]) -> str:
     return f"{model} of {summary['rows_used']:,} patients in {summary['n_units']:,} units."
@@ -31,7 +33,12 @@ def funnel_findings(summary: dict[str, Any], units: pd.DataFrame) -> list[str]:
     findings = [funnel_sentence(units[rated])]
     if not rated.all():
         findings.append(f"{(~rated).sum():,} units have too few events expected to be rated.")
-    if summary["tau_squared"] > 0:
+    if rated.sum() < ENOUGH_UNITS:
+        findings.append(
+            "So few units cannot show how units usually vary. A flag says only that a unit differs "
+            "from the average by more than chance, and others may do so without one."
+        )
+    elif summary["tau_squared"] > 0:
         findings.append(
             f"The limits are widened for overdispersion (φ = {summary['phi']:.1f}), so they pick "
             "out only units that stand apart from how the others vary."

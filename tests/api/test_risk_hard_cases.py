@@ -137,3 +137,14 @@ def test_one_stata_label_does_not_make_an_age_a_category(tmp_path):
     with pytest.raises(cm.InputError, match=r"'age'.*text among numbers.*'unknown'"):
         model.fit(path)
     assert "age" in set(model.changed(missing=["unknown"]).fit(path).candidates().term)
+
+
+def test_sites_for_folds_seldom_validate_noise():
+    rng, site, validated = np.random.default_rng(0), np.repeat(range(8), 400), 0
+    for _ in range(20):
+        x = rng.normal(size=(len(site), 10)) + rng.normal(size=(8, 10))[site]
+        died = rng.random(len(site)) < expit(rng.normal(-1.5, 0.7, 8)[site])
+        table = pd.DataFrame(x).add_prefix("x").assign(site=site, died=died)
+        fit = cm.RiskModel("died ~ .").fit(table, folds="site")
+        validated += fit.performance().c_lower[1] > 0.501
+    assert validated <= 3  # at a rate of 5%, more has a chance of 2%

@@ -83,3 +83,28 @@ def test_reliability_is_not_inflated_by_small_units(sd):
     true = risk.var() / (risk.var() + np.mean(risk * (1 - risk)) / n.mean())
     found = cm.SmrModel("died ~ 1", unit="unit").fit(table).summary["reliability"]
     assert found == pytest.approx(true, abs=3 * (1 - true) * np.sqrt(2 / len(n)))
+
+
+@pytest.mark.parametrize("key", ["exposure", "time"])
+def test_reliability_of_alike_units_with_unequal_follow_up(key):
+    rng = np.random.default_rng(0)
+    unit = np.arange(2000).repeat(rng.geometric(1 / 20, 2000))
+    time, end = rng.exponential(20, len(unit)), rng.lognormal(2, 1, len(unit))
+    table = pd.DataFrame({"unit": unit, "died": time < end, "days": np.ceil(np.minimum(time, end))})
+    found = cm.SmrModel("died ~ 1", unit="unit", **{key: "days"}).fit(table).summary["reliability"]
+    assert found < 3 * np.sqrt(2 / 2000)
+
+
+def test_units_alone_in_their_groups_change_nothing_for_the_others():
+    deaths = [520, *np.random.default_rng(0).integers(320, 410, 9)]
+    table = with_deaths([*deaths, *[1] * 10], [2000] * 10 + [3] * 10)
+    model = cm.SmrModel("died ~ 1", unit="unit", peer_group="group")
+    table["group"], limits = table.unit.clip(9), ["pe_lower", "pe_upper"]
+    both, alone = (model.fit(own).units()[limits][:10] for own in (table, table[table.unit < 10]))
+    np.testing.assert_allclose(both, alone, atol=0.005)
+
+
+def test_the_findings_say_what_a_flag_means_among_few_units():
+    for units in (6, 7):
+        fit = cm.SmrModel("died ~ 1", unit="unit").fit(with_deaths([50] * units, [500] * units))
+        assert ("So few units" in repr(fit)) == (units == 6)

@@ -100,3 +100,11 @@ def test_classes_are_withheld_where_counts_vary_more_than_the_model_allows(burst
     fit = model.fit(pd.DataFrame({"unit": UNIT, "y": y}), **QUICK)
     assert fit.summary["units_differ"]
     assert fit.units().p_best_class.isna().all() == bursts
+
+
+def test_large_average_units_do_not_hide_differences_among_small_ones():
+    rng, unit = np.random.default_rng(0), np.repeat(range(33), [5000] * 3 + [100] * 30)
+    effect = np.where(unit < 3, 0, 0.8 * (unit % 3 - 1))
+    table = pd.DataFrame({"unit": unit, "died": rng.random(len(unit)) < expit(effect - 1)})
+    model = cm.LatentClassModel("died ~ 1", unit="unit", patient_classes=1, unit_classes=3)
+    assert model.fit(table, **QUICK).summary["p_no_difference"] < 0.01
