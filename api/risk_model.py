@@ -103,7 +103,9 @@ class RiskModel(Model, RiskSpec):
     ) -> tuple[Tables, list[str], list[str], int | None]:
         """The tables; notes and cautions on guesses in the validation rows; `smallest_cell`."""
         own, training = rows.candidates.predictors, rows.training
-        cluster = rows.fold if event_rates_differ(training.y, rows.fold) else training.group
+        cluster = training.group
+        if event_rates_differ(training.y, rows.fold):  # the folds are sites, or like them
+            cluster = rows.fold if cluster is None else np.column_stack([rows.fold, cluster])
         samples = {
             APPARENT: (own.log_odds(equation), replace(training, strata={})),
             CROSS_VALIDATED: (held_out.pooled, replace(training, group=cluster)),

@@ -13,7 +13,7 @@ class Outcomes:
 
     y: np.ndarray
     weight: np.ndarray
-    cluster: np.ndarray | None = None
+    cluster: np.ndarray | None = None  # codes: (N,), or a column for each way to cluster
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         cluster = None if self.cluster is None else self.cluster[rows]
@@ -41,10 +41,11 @@ class Outcomes:
         Clusters may widen it but not narrow it, since a few of them give a noisy answer.
         """
         independent, inflation = float(influence @ influence), 1.0
-        if self.cluster is not None:
-            sums = np.bincount(self.cluster, influence)
+        for cluster in [] if self.cluster is None else np.atleast_2d(self.cluster.T):
+            sums = np.bincount(cluster, influence)
             count = max(int(np.count_nonzero(sums)), 2)
-            inflation = max(1.0, float(sums @ sums) * count / (count - 1) / (independent or 1))
+            clustered = float(sums @ sums) * count / (count - 1)
+            inflation = max(inflation, clustered / (independent or 1))
         return float(np.sqrt(max(independent, least) * inflation))
 
 

@@ -27,6 +27,7 @@ from casemix.fitting.mixture_selection import select
 from casemix.fitting.parallel import in_parallel
 from casemix.fitting.progress import Progress
 from casemix.fitting.standardise import Standardised
+from casemix.fitting.unit_totals import effect_draws, left_by
 
 LEVEL = 0.05  # of the test that all units are alike
 FAILURES_ALLOWED = 0.1
@@ -95,7 +96,7 @@ def _analyse(
     # The classes can mistake a wrong law of the outcome for quality, where units differ in casemix
     # or exposure. So the units' plain totals must agree.
     everyone = standardised.without_peer_groups()
-    p_totals, in_totals = everyone.left_by(0 * data.n)
+    p_totals, in_totals = left_by(everyone, 0 * data.n)
     p_alike = alike and max(alike.p_value, p_totals)
     differ = p_alike is not None and p_alike < LEVEL
     left = fit.test_of_unit_level() if differ else None
@@ -113,9 +114,9 @@ def _analyse(
             parameters.loc[parameters["variable"].isin(names), "status"] = UNIDENTIFIED
     blanked = parameters.assign(**withheld(parameters.filter(regex="mean$|sd|lower|upper|status")))
 
-    among_peers = among_all = standardised.effect_draws(settings.seed)
+    among_peers = among_all = effect_draws(standardised, settings.seed)
     if differ and everyone is not standardised:
-        among_all = everyone.effect_draws(settings.seed)
+        among_all = effect_draws(everyone, settings.seed)
     classified = not doubts["unit classes"]
     by_model = unit_columns(data, found.units, among_all, differ=differ, classified=classified)
     work = partial(resampled_standing, standardised.indirect, settings.seed)
@@ -132,7 +133,7 @@ def _analyse(
     if not structure.has_unit_level:
         tables["units"].loc[:, list(by_model)] = np.nan
     if alike and left:
-        p_left, left_in_totals = everyone.left_by(found.units.effect)
+        p_left, left_in_totals = left_by(everyone, found.units.effect)
         missed = p_left < LEVEL / 2 and left_in_totals > UNEXPLAINED_ALLOWED * in_totals
         verdict += _unexplained(alike, left, missed_in_totals=missed)
     summary = fit.criteria() | found.summary

@@ -1,6 +1,5 @@
 """The standard ways to compare units on one outcome, each from its own regression."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import orth
 from scipy.optimize import nnls
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 
 from casemix.data.regression import Regression
-from casemix.diagnostics import any_spread, smr
+from casemix.diagnostics import smr
 from casemix.diagnostics.coefficients import wald_table
 from casemix.diagnostics.count_laws import Exact, count_laws, exact_tests, poisson_binomial_laws
 from casemix.diagnostics.intervals import Z
@@ -140,13 +139,13 @@ class Standardised:
         summary["slopes_corrected"] = self.indirect.corrected
         return Method(table.join(limits), summary, self.indirect.fitted.converged)
 
-    def _mean_residuals(self) -> tuple[np.ndarray, np.ndarray]:
+    def mean_residuals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's, and its standard error."""
         return (self.observed - self.expected) / self.data.n, np.sqrt(self.variance) / self.data.n
 
     def _differences(self, table: pd.DataFrame) -> Method:
         """A continuous outcome has no ratio, so its funnel is of mean residuals."""
-        difference, se = self._mean_residuals()
+        difference, se = self.mean_residuals()
         tau_squared, spread = smr.widening(difference, se)
         z = difference / np.sqrt(se**2 + np.where(difference > 0, tau_squared[1], tau_squared[-1]))
         table[["smr", "smr_lower", "smr_upper"]] = np.nan
@@ -232,43 +231,6 @@ class Standardised:
         centre = np.bincount(pool, eta)[count > 0] / count[count > 0]
         rate = rows.moments(grid[:, None] + centre)[0] @ count[count > 0] / total
         return np.exp(np.interp(effect, grid, np.log(rate)))
-
-    def _on_link_scale(self) -> tuple[Callable, Callable, np.ndarray]:
-        """The link, its inverse, and each unit's expected mean."""
-        binary = self.data.family == "binary"
-        mean = (self.expected / self.data.n).clip(1e-9, 1 - 1e-9 if binary else None)
-        return (logit, expit, mean) if binary else (np.log, np.exp, mean)
-
-    def left_by(self, effect: np.ndarray) -> tuple[float, float]:
-        """`smr.heterogeneity` of the units' totals, about what these effects would make them."""
-        moved = self.expected + self.data.n * effect
-        if self.data.family != "continuous":
-            link, inverse, mean = self._on_link_scale()
-            moved = self.data.n * inverse(link(mean) + effect)
-        return smr.heterogeneity(self.observed - moved, self.variance)
-
-    def effect_draws(self, seed: int) -> np.ndarray:
-        """Under any spread. An effect shifts the link of a unit's mean, from the average unit's."""
-        n, observed, binary = self.data.n, self.observed, self.data.family == "binary"
-        if self.data.family == "continuous":
-            drawn = any_spread.shrunk_draws(*self._mean_residuals(), seed)
-            return drawn - np.average(drawn, 1, n, keepdims=True)
-
-        # A binomial or a Poisson total, whose likelihood is scaled to give it the right variance.
-        link, inverse, mean = self._on_link_scale()
-        dispersion = (self.variance / (n * mean * (1 - binary * mean))).clip(0.05)
-
-        def log_likelihood(effect: np.ndarray) -> np.ndarray:
-            eta = link(mean) + effect
-            cumulant = np.logaddexp(0, eta) if binary else np.exp(eta.clip(max=FAR))
-            return (observed * eta - n * cumulant) / dispersion
-
-        rate = (observed + 0.5) / (n + binary)
-        se = np.sqrt(dispersion / ((n + binary) * rate * (1 - binary * rate)))
-        drawn = any_spread.shrunk_draws(link(rate) - link(mean), se, seed, log_likelihood)
-        level = link(np.average(mean, weights=n))
-        average = np.average(inverse((level + drawn).clip(max=FAR)), 1, n, keepdims=True)
-        return drawn - (link(average) - level)
 
     def without_peer_groups(self) -> "Standardised":
         if "peer_group" not in (traits := self.data.unit_traits):

@@ -148,3 +148,12 @@ def test_sites_for_folds_seldom_validate_noise():
         fit = cm.RiskModel("died ~ .").fit(table, folds="site")
         validated += fit.performance().c_lower[1] > 0.501
     assert validated <= 3  # at a rate of 5%, more has a chance of 2%
+
+
+def test_a_left_out_site_allows_for_its_repeated_patients():
+    rng, sites = np.random.default_rng(0), {"A": -1, "B": -2, "C": -2.5}
+    once = pd.concat([patients(rng, 800, level).assign(site=s) for s, level in sites.items()])
+    once["patient"] = range(len(once))
+    model = cm.RiskModel("died ~ x + z", site="site", group="patient")
+    found = [model.fit(pd.concat([once] * times), folds="site").subgroups() for times in (1, 4)]
+    np.testing.assert_allclose(*(own.c_upper - own.c_lower for own in found), rtol=0.02)

@@ -10,6 +10,7 @@ from casemix.data.regression import prepare_regression
 from casemix.diagnostics.any_spread import DEGREES_OF_FREEDOM, DRAWS, shrunk_draws
 from casemix.diagnostics.ranks import score_table
 from casemix.fitting.standardise import Standardised
+from casemix.fitting.unit_totals import effect_draws
 
 
 def test_against_brute_force():
@@ -46,7 +47,7 @@ def test_large_units_get_their_own_effects_however_far_out(family):
     rows = prepare_regression(cm.LatentClassModel("y ~ age", unit="unit", family=family), table)
     mean = inverse(effect[:, None] + age / 2 - 1).mean(1)
     true = (link(mean) - link(mean.mean())) * (1e4 if family == "continuous" else 1)
-    draws = Standardised(rows).effect_draws(seed=1)
+    draws = effect_draws(Standardised(rows), seed=1)
     assert np.abs((draws.mean(0) - true) / draws.std(0)).max() < 3.5
     assert draws.std(0).max() < true.std() / 20
 
@@ -57,7 +58,7 @@ def effect_limits(n, events, expected, family):
     table = pd.DataFrame({"unit": unit, "y": y, "days": np.repeat(expected, n)})
     keys = {"family": family} | ({"exposure": "days"} if family == "count" else {})
     rows = prepare_regression(cm.SmrModel("y ~ 1", unit="unit", **keys), table)
-    return np.quantile(Standardised(rows).effect_draws(seed=1), [0.025, 0.975], axis=0)
+    return np.quantile(effect_draws(Standardised(rows), seed=1), [0.025, 0.975], axis=0)
 
 
 @pytest.mark.parametrize(
