@@ -30,6 +30,14 @@ def example(name, data):
     print(fit, parameters[parameters.parameter.str.match("loading|rho|lasting")].round(3), sep="\n")
 
 
+def in_main_mode(posterior):
+    """The scores where CAUTI leads the factor. Plain NUTS seldom reaches where CDIFF does."""
+    size = abs(posterior["loading"].squeeze("factor", drop=True))
+    main = size.sel(measure="CAUTI", drop=True) > size.sel(measure="CDIFF", drop=True)
+    print(f"{1 - float(main.mean()):.1%} of the draws are in the other mode.")
+    return posterior["score"].where(main)
+
+
 def exact(data):
     study = cm.read_study(EXAMPLES / "infections.toml")
     model = study.model.model_copy(update={"unit_data": None, "keep": {}, "unit_covariates": "1"})
@@ -38,12 +46,13 @@ def exact(data):
     table = table[table.facility_id.isin(chosen)]
 
     fit = model.fit(table)
-    compiled = nutpie.compile_pymc_model(model.build(table), backend="jax", var_names=["score"])
+    kept = ["score", "loading"]
+    compiled = nutpie.compile_pymc_model(model.build(table), backend="jax", var_names=kept)
     trace = nutpie.sample(compiled, chains=2, tune=600, draws=4000, seed=1, save_warmup=False)
-    ours, theirs = fit.idata["posterior/score"], trace.posterior["score"]
+    ours, theirs = map(in_main_mode, (fit.idata["posterior"], trace.posterior))
     draws = ["chain", "draw"]
     gap = abs(ours.mean(draws) - theirs.mean(draws)) / theirs.std(draws)
-    ratio, reference = ours.std(draws) / theirs.std(draws), convergence(theirs)
+    ratio, reference = ours.std(draws) / theirs.std(draws), convergence(trace.posterior["score"])
     print(
         f"Default: {fit.summary['seconds']} s, trusted: {fit.trusted}. Exact NUTS: smallest ESS "
         f"{reference.ess_bulk.min():.0f}, largest R-hat {reference.r_hat.max():.3f}, "
