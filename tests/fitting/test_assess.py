@@ -1,5 +1,7 @@
 """A fit's criteria, residuals and weights against dense matrices and plain simulation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +9,8 @@ from scipy.special import logsumexp
 from studies import PUBLISHED, dense_priors, dense_results, published
 
 import casemix as cm
+from casemix.data.prepare import prepare_panel
+from casemix.data.spec import SamplerSpec
 
 
 def test_criteria_and_residuals(published_fit):
@@ -85,20 +89,28 @@ def test_small_counts_use_their_own_likelihood(count_fit):
 
 
 @pytest.mark.long
-def test_loo_matches_real_refits():
+def test_loo_matches_real_refits(monkeypatch):
     table = published().query("hospital < '008' and year < 2018")
     model = cm.FactorModel(**PUBLISHED)
-    fit = model.fit(table, draws=1000)
+    fit, draws = model.fit(table, draws=1000), 6000  # an outlier's density rests on few of them
+    measures = prepare_panel(model, table).observations.measures
+
+    def with_the_same_priors(spec, rows):
+        """They follow the data's spread, which leaving an outlier out would change."""
+        panel = prepare_panel(spec, rows)
+        return replace(panel, observations=replace(panel.observations, measures=measures))
+
+    monkeypatch.setattr("casemix.factor_model.prepare_panel", with_the_same_priors)
+    monkeypatch.setattr("casemix.revisits._settings", lambda fit: SamplerSpec(draws=draws))
     smoothed = fit.loo().sort_values("pareto_k")
     fit._tables["criteria"]["reliable"] = fit.loo().unit != smoothed.unit.iloc[-1]  # refit just one
     refitted = fit.loo(refit=True).set_index("unit")
     assert refitted.refitted.sum() == 1
     for unit in smoothed.unit.iloc[[0, -1]]:  # the first by PSIS, and the last by a refit
-        mean, a, _ = dense_priors(model.fit(table[table.hospital != unit], draws=1000))
+        mean, a, _ = dense_priors(model.fit(table[table.hospital != unit], draws=draws))
         _, y, se = dense_results(table, unit, "rate", "se")
         densities = [
             stats.multivariate_normal.pdf(y, m, c + np.diag(se**2))
             for m, c in zip(mean, a, strict=True)
         ]
-        # Without a unit, the priors that follow the data's spread change a little too.
-        assert refitted.elpd_loo[unit] == pytest.approx(np.log(np.mean(densities)), abs=0.3)
+        assert refitted.elpd_loo[unit] == pytest.approx(np.log(np.mean(densities)), abs=0.2)
