@@ -56,8 +56,7 @@ class Comparison(Scored):
         return stacked_draws(draws, self._weights)
 
     def scores(self) -> pd.DataFrame:
-        status = self._first.scores().filter(["unit", "period", "factor", "status"])
-        return self._described(score_table(self.score_draws).merge(status, "left"))
+        return self._described(score_table(self.score_draws).merge(self._statuses(), "left"))
 
     def with_first_fit(self) -> FactorFit:
         """The first fit, with the comparison among its tables and in its report."""
@@ -66,6 +65,9 @@ class Comparison(Scored):
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         return self.with_first_fit().save(folder, overwrite=overwrite)
+
+    def _statuses(self) -> pd.DataFrame:
+        return self._first._statuses()
 
     def _described(self, table: pd.DataFrame) -> pd.DataFrame:
         return self._first._described(table).assign(trusted=self.trusted)

@@ -56,7 +56,7 @@ class Scored(ABC):
         """Who is better or worse than average by `margin`, at a false discovery rate `fdr`."""
         draws = chosen(self.score_draws, period=period)
         table = statements.flags(draws, fdr, margin, average=0)
-        status = table[["unit", "period", "factor"]].merge(self.scores(), "left").get("status")
+        status = table[["unit", "period", "factor"]].merge(self._statuses(), "left").get("status")
         flag = np.where(status == "not rated", "not rated", table["flag"])
         return self._described(table.assign(flag=flag))
 
@@ -107,6 +107,9 @@ class Scored(ABC):
         shown = chosen(self.score_draws[:1, :1], unit=units)
         time = shown["time"].to_series()
         return plot_trajectories(self.scores(), list(shown.get_index("unit")), time)
+
+    def _statuses(self) -> pd.DataFrame:
+        return self.scores().filter(["unit", "period", "factor", "status"])
 
     def _period(self, period: Any) -> Any:
         return self.score_draws.get_index("period")[-1] if period is None else period

@@ -61,7 +61,7 @@ class Features:
                 none_is_0 = feature.days_with or feature.distinct or feature.period == "window"
                 values[name] = f"COALESCE({value}, 0)" if none_is_0 else value
             if feature.thresholds:
-                if feature.days_since:  # no row in the window is longer ago than any threshold
+                if feature.days_since:  # with no row in the window, longer ago than any threshold
                     values[name] = f"COALESCE({values[name]}, {sql.NEVER})"
                 meets = sql.every(
                     f"{values[name]} {sign} {limit!r}" for sign, limit in feature.thresholds.items()

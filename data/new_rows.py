@@ -37,10 +37,10 @@ def prepare_new_rows(spec: FactorSpec, fitted: Panel, data: Any) -> Panel:
     coding, measures = fitted.observations.coding, fitted.observations.measures
     casemix = SafeFormula(spec.casemix or "1", key="casemix", dot=coding.get("columns", []))
     table = Table(data, spec, key=spec.unit)
-    refuse_lost_zeros(table, table.labels(spec.unit), fitted.units)
+    refuse_lost_zeros(table, given := table.labels(spec.unit), fitted.units)
     formula = spec.unit_covariates or coding.get("unit_covariates", "1")
     traits = SafeFormula(formula, key="unit_covariates")
-    if (positions(table.labels(spec.unit).categories, fitted.units) >= 0).all():
+    if (positions(given.categories, fitted.units) >= 0).all():
         # The fit knows these units' traits.
         traits, spec = SafeFormula("1", key="unit_covariates"), spec.changed(peer_group=None)
         table.spec = spec

@@ -57,10 +57,12 @@ def prepare_risk(spec: RiskSpec, settings: RiskSettings, data: Any, validation: 
                 "The validation table is the training table. Use `holdout` to split it."
             )
         refuse_new_outcomes(other, spec.outcome, no_event_labels(own, spec.outcome))
-    # Such rows stay. To take them out of training would leave it the patients who died or left.
-    if other and spec.group and (shared := _shared_groups(other, own, spec.group).sum()):
+    # A group may be on both sides, unless the split is random. To take its rows out of training
+    # would leave only the patients who died or left.
+    group = None if isinstance(spec.holdout, float) else spec.group
+    if other and group and (shared := _shared_groups(other, own, group).sum()):
         cautions.append(
-            f"{shared:,} validation rows have a {spec.group} that is in the training rows too. "
+            f"{shared:,} validation rows have a {group} that is in the training rows too. "
             "If these are the same patients, the validation flatters the model for new ones."
         )
     training = Sample.of(own, spec.outcome, spec)

@@ -96,8 +96,8 @@ def _analyse(
     # The classes can mistake a wrong law of the outcome for quality, where units differ in casemix
     # or exposure. So the units' plain totals must agree.
     everyone = standardised.without_peer_groups()
-    p_totals, in_totals = left_by(everyone, 0 * data.n)
-    p_alike = alike and max(alike.p_value, p_totals)
+    totals = Test(*left_by(everyone, 0 * data.n))
+    p_alike = alike and max(alike.p_value, totals.p_value)
     differ = p_alike is not None and p_alike < LEVEL
     left = fit.test_of_unit_level() if differ else None
     tests = {"no difference": alike, "unit level": left}
@@ -133,9 +133,8 @@ def _analyse(
     if not structure.has_unit_level:
         tables["units"].loc[:, list(by_model)] = np.nan
     if alike and left:
-        p_left, left_in_totals = left_by(everyone, found.units.effect)
-        missed = p_left < LEVEL / 2 and left_in_totals > UNEXPLAINED_ALLOWED * in_totals
-        verdict += _unexplained(alike, left, missed_in_totals=missed)
+        left_in_totals = Test(*left_by(everyone, found.units.effect))
+        verdict += _unexplained(alike, left, totals, left_in_totals)
     summary = fit.criteria() | found.summary
     summary |= {
         "p_no_difference": p_alike,
@@ -151,9 +150,12 @@ def _analyse(
     return Analysis(tables, summary, verdict + _failures(replicates), found.groups)
 
 
-def _unexplained(alike: Test, left: Test, *, missed_in_totals: bool) -> Verdict:
-    some = left.p_value < LEVEL / 2
-    if missed_in_totals or (some and left.statistic > UNEXPLAINED_ALLOWED * alike.statistic):
+def _misses_most(whole: Test, left: Test) -> bool:
+    return left.p_value < LEVEL / 2 and left.statistic > UNEXPLAINED_ALLOWED * whole.statistic
+
+
+def _unexplained(alike: Test, left: Test, totals: Test, left_in_totals: Test) -> Verdict:
+    if _misses_most(alike, left) or _misses_most(totals, left_in_totals):
         problem = (
             "The model misses most of how the units differ, so its effects and ranks are wrong."
         )
@@ -162,7 +164,7 @@ def _unexplained(alike: Test, left: Test, *, missed_in_totals: bool) -> Verdict:
         f"The units differ more than the model explains (p = {left.p_value:.3f}). Any intervals "
         f"allow for that, but the effects themselves do not. {MORE_FLEXIBLE}."
     )
-    return Verdict(cautions=[caution] * some)
+    return Verdict(cautions=[caution] * (left.p_value < LEVEL / 2))
 
 
 def _bootstraps(fit: MixtureFit, settings: LatentClassSettings, progress: Progress) -> Inference:

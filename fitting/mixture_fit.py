@@ -33,11 +33,11 @@ ENOUGH_AS_LARGE = 10
 
 
 class Test(NamedTuple):
-    """By parametric bootstrap."""
+    """Of whether units differ: by parametric bootstrap, or from their totals with no replicates."""
 
     p_value: float
     statistic: float  # about proportional to the variance between units that is left
-    replicates: tuple[int, int]  # tried and failed
+    replicates: tuple[int, int] = (0, 0)  # tried and failed
 
 
 class MixtureFit:

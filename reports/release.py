@@ -164,7 +164,7 @@ def _risks(fit: Any, below: int) -> tuple[dict[str, pd.DataFrame], str]:
     overall = performance[~few & (performance["by"] == "all")]
     if "apparent" not in overall["sample"].to_numpy():
         raise _nothing_left(below)
-    if small(np.array(fit.summary.get("smallest_cell") or 0), below):
+    if small(fit.summary.get("smallest_cell") or 0, below):
         raise InputError(
             "The model has so few distinct risks that its coefficients and figures would give away "
             f"a count under {below}. Fit it to more rows or, if your rules allow, lower "
